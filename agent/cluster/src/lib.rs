@@ -1,0 +1,5 @@
+//! The cluster's decisions as pure state machines: nothing here has a clock, a socket or a thread.
+
+pub mod map;
+
+pub use map::{ClusterMap, MapChange, Member, ShardPlacement};

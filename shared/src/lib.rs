@@ -1,0 +1,13 @@
+//! What every other crate agrees on: ids, limits, errors, configuration and schema types.
+
+pub mod config;
+pub mod error;
+pub mod ids;
+pub mod limits;
+pub mod schema;
+pub mod types;
+
+pub use error::{Error, Result, SqlState};
+pub use ids::{Epoch, NodeId, ShardId, TableId, Timestamp, TransactionId};
+pub use schema::{Column, Placement, Table};
+pub use types::SqlType;
