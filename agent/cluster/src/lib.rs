@@ -1,5 +1,6 @@
 //! The cluster's decisions as pure state machines: nothing here has a clock, a socket or a thread.
 
 pub mod map;
+pub mod placement;
 
 pub use map::{ClusterMap, MapChange, Member, ShardPlacement};

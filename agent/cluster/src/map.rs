@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridiron_shared::{Epoch, NodeId, ShardId};
+use gridiron_shared::{Epoch, NodeId, Result, ShardId, bail};
 use serde::{Deserialize, Serialize};
+
+use crate::placement;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterMap {
@@ -21,6 +23,8 @@ pub struct Member {
     pub name: String,
     pub zone: Option<String>,
     pub spare: bool,
+    /// The epoch of its latest run, or zero before its first. Every run with an earlier epoch has ended.
+    pub started: Epoch,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,13 +41,123 @@ pub struct ShardPlacement {
 pub enum MapChange {
     /// `node` now holds all that the primary does.
     AddCopy { shard: ShardId, epoch: Epoch, node: NodeId },
-    /// `node` now holds all that the primary does, and takes its place.
+    /// `node` now holds all that the primary does, and takes its place. The old primary stays a copy of the
+    /// replicated shard, and keeps nothing of any other.
     MovePrimary { shard: ShardId, epoch: Epoch, node: NodeId },
     /// Raises the shard's epoch, so that no change proposed before this one can follow it.
     Fence { shard: ShardId, epoch: Epoch },
 }
 
 impl ClusterMap {
+    /// The first map: the shards spread over the founders that are not spares, and the replicated shard on them all.
+    pub fn found(members: BTreeMap<NodeId, Member>, shard_count: u16) -> Result<ClusterMap> {
+        let epoch = Epoch(1);
+        let mut map = ClusterMap { epoch, members, ..ClusterMap::default() };
+        let owners = placement::data_nodes(&map);
+        let Some(&first) = owners.first() else {
+            bail!(CONFIG_FILE_ERROR, "every founder is a spare, so none can hold the data");
+        };
+        let shard = |&primary| ShardPlacement { epoch, primary, copies: BTreeSet::new() };
+        map.shards = owners.iter().cycle().take(shard_count.into()).map(shard).collect();
+        let copies = map.members.keys().copied().filter(|&node| node != first).collect();
+        map.replicated = ShardPlacement { epoch, primary: first, copies };
+        Ok(map)
+    }
+
+    /// Adds a member that holds nothing. Adding it again changes nothing.
+    pub fn admit(&mut self, node: NodeId, member: Member) {
+        if !self.members.contains_key(&node) {
+            self.members.insert(node, member);
+            self.raise_epoch();
+        }
+    }
+
+    /// Forgets a member that holds no primary, with the copies that it held.
+    pub fn remove(&mut self, node: NodeId) -> Result<()> {
+        if self.placements().any(|(_, placement)| placement.primary == node) {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "node {} is a shard's primary", self.name_of(node));
+        }
+        self.members.remove(&node);
+        let epoch = self.raise_epoch();
+        for placement in self.placements_mut() {
+            if placement.copies.remove(&node) {
+                placement.epoch = epoch;
+            }
+        }
+        Ok(())
+    }
+
+    /// Begins a new run of `node`, and returns the epoch that names it.
+    pub fn start(&mut self, node: NodeId) -> Result<Epoch> {
+        self.check_member(node)?;
+        let epoch = self.raise_epoch();
+        self.members.entry(node).and_modify(|member| member.started = epoch);
+        self.placements_mut()
+            .filter(|placement| placement.primary == node)
+            .for_each(|placement| placement.epoch = epoch);
+        Ok(epoch)
+    }
+
+    /// Makes the change under a new epoch, or nothing at all. A shard that has since changed gives 40001.
+    pub fn apply(&mut self, change: &MapChange) -> Result<()> {
+        let (MapChange::AddCopy { shard, epoch, .. }
+        | MapChange::MovePrimary { shard, epoch, .. }
+        | MapChange::Fence { shard, epoch }) = *change;
+        let Some(mut placement) = self.placement(shard).cloned() else {
+            bail!(UNDEFINED_OBJECT, "there is no shard {shard}");
+        };
+        if placement.epoch != epoch {
+            bail!(SERIALIZATION_FAILURE, "shard {shard} is at epoch {}, not {epoch}", placement.epoch);
+        }
+        match *change {
+            MapChange::AddCopy { node, .. } => {
+                self.check_member(node)?;
+                placement.copies.insert(node);
+            }
+            MapChange::MovePrimary { node, .. } => {
+                self.check_member(node)?;
+                let former = std::mem::replace(&mut placement.primary, node);
+                placement.copies.extend((shard == ShardId::REPLICATED).then_some(former));
+            }
+            MapChange::Fence { .. } => {}
+        }
+        placement.copies.remove(&placement.primary);
+        placement.epoch = self.raise_epoch();
+        *self.shards.get_mut(usize::from(shard.0)).unwrap_or(&mut self.replicated) = placement;
+        Ok(())
+    }
+
+    fn check_member(&self, node: NodeId) -> Result<()> {
+        if !self.members.contains_key(&node) {
+            bail!(UNDEFINED_OBJECT, "node {node} is not a member of the cluster");
+        }
+        Ok(())
+    }
+
+    fn raise_epoch(&mut self) -> Epoch {
+        self.epoch.0 += 1;
+        self.epoch
+    }
+
+    fn placements_mut(&mut self) -> impl Iterator<Item = &mut ShardPlacement> {
+        self.shards.iter_mut().chain([&mut self.replicated])
+    }
+
+    pub fn is_founded(&self) -> bool {
+        self.epoch > Epoch(0)
+    }
+
+    /// A member's name, or the id of a node that is not one.
+    pub fn name_of(&self, node: NodeId) -> String {
+        self.members.get(&node).map_or_else(|| node.to_string(), |member| member.name.clone())
+    }
+
+    /// The partitioned shards, then the replicated one.
+    pub fn placements(&self) -> impl Iterator<Item = (ShardId, &ShardPlacement)> {
+        let replicated = self.is_founded().then_some((ShardId::REPLICATED, &self.replicated));
+        self.shard_ids().zip(&self.shards).chain(replicated)
+    }
+
     pub fn placement(&self, shard: ShardId) -> Option<&ShardPlacement> {
         if shard == ShardId::REPLICATED { Some(&self.replicated) } else { self.shards.get(usize::from(shard.0)) }
     }

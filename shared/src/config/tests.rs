@@ -1,0 +1,1 @@
+//! Precedence, refusals and the example files.
