@@ -1,0 +1,1 @@
+//! The console commands, run as a user runs them.

@@ -1,0 +1,105 @@
+//! A group of agents in one sandbox. `cluster.agents[0]` is named `n1`, and so on.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use rustix::process::Signal;
+
+use super::{Agent, Client, Finished, Sandbox, describe_error, eventually, finish};
+
+pub struct Cluster {
+    pub agents: Vec<Agent>,
+    pub sandbox: Arc<Sandbox>,
+}
+
+impl Cluster {
+    /// A healthy cluster with default settings.
+    pub async fn start(size: u8) -> Cluster {
+        let mut cluster = Cluster::plan(size);
+        cluster.start_all().await;
+        cluster
+    }
+
+    /// Agents that have not started. Several are given the same `--join` and `--founders` lists; one is given neither.
+    pub fn plan(size: u8) -> Cluster {
+        let sandbox = Arc::new(Sandbox::create());
+        let mut agents: Vec<Agent> = (1..=size).map(|number| Agent::new(sandbox.clone(), number)).collect();
+        if size > 1 {
+            let addresses = agents.iter().map(|agent| agent.address.to_string()).collect::<Vec<_>>().join(",");
+            let names = agents.iter().map(|agent| agent.name.as_str()).collect::<Vec<_>>().join(",");
+            for agent in &mut agents {
+                agent.argument("--join", &addresses).argument("--founders", &names);
+            }
+        }
+        Cluster { agents, sandbox }
+    }
+
+    /// Adds an agent that will join through the first one. It has not started.
+    pub fn add_agent(&mut self) -> &mut Agent {
+        let mut agent = Agent::new(self.sandbox.clone(), self.agents.len() as u8 + 1);
+        agent.argument("--join", &self.agents[0].address.to_string());
+        self.agents.push_mut(agent)
+    }
+
+    /// Starts every agent that is stopped, and waits until the cluster is healthy.
+    pub async fn start_all(&mut self) {
+        self.agents.iter_mut().filter(|agent| !agent.is_started()).for_each(Agent::start);
+        self.wait_until_healthy().await;
+    }
+
+    /// `kill -9` of every agent, as nearly at once as can be.
+    pub fn kill_all(&mut self) {
+        self.agents.iter().filter(|agent| agent.is_started()).for_each(|agent| agent.signal(Signal::KILL));
+        self.agents.iter_mut().for_each(Agent::kill);
+    }
+
+    /// Waits until each started agent says that all started agents are up, and that every shard is healthy.
+    pub async fn wait_until_healthy(&mut self) {
+        let started: Vec<usize> = (0..self.agents.len()).filter(|&node| self.agents[node].is_started()).collect();
+        for &node in &started {
+            let url = self.agents[node].url();
+            eventually(&format!("{} to report a healthy cluster", self.agents[node].name), async || {
+                started.iter().for_each(|&node| self.agents[node].assert_alive());
+                check_health(&url, started.len()).await
+            })
+            .await;
+        }
+    }
+
+    pub async fn connect(&self, node: usize) -> Client {
+        self.agents[node].connect().await
+    }
+
+    /// One connection to each agent.
+    pub async fn connect_to_each(&self) -> Vec<Client> {
+        futures::future::join_all(self.agents.iter().map(Agent::connect)).await
+    }
+
+    /// The `gridiron` command, with `GRIDIRON_URL` pointing at one agent.
+    pub fn console_command(&self, node: usize) -> Command {
+        let mut command = self.sandbox.gridiron();
+        command.env("GRIDIRON_URL", self.agents[node].url());
+        command
+    }
+
+    /// Runs a console command to its end.
+    pub async fn console(&self, node: usize, arguments: &[&str]) -> Finished {
+        let mut command = self.console_command(node);
+        command.args(arguments);
+        finish(command).await
+    }
+}
+
+async fn check_health(url: &str, nodes_up: usize) -> Result<(), String> {
+    let states = async {
+        let client = Client::connect(url).await?;
+        let nodes = client.answer("SELECT state FROM gridiron.nodes").await?.lines();
+        Ok((nodes, client.answer("SELECT state FROM gridiron.shards").await?.lines()))
+    };
+    let (nodes, shards) = states.await.map_err(|error| describe_error(&error))?;
+    let all_up = nodes.iter().filter(|state| *state == "up").count() == nodes_up;
+    if all_up && !shards.is_empty() && shards.iter().all(|state| state == "healthy") {
+        return Ok(());
+    }
+    Err(format!("the nodes are {nodes:?} and the shards {shards:?}"))
+}

@@ -1,0 +1,12 @@
+//! End-to-end tests: each starts real agents and talks to them as a user would. They need nothing but the build.
+
+pub mod harness;
+pub mod slt;
+
+mod console;
+mod copy;
+mod membership;
+mod placement;
+mod protocol;
+mod sql_files;
+mod store;

@@ -1,0 +1,9 @@
+//! Tests that need PostgreSQL or psql. `tests/with-outside-programs` provides both and runs them.
+
+#[path = "../harness/mod.rs"]
+pub mod harness;
+#[path = "../slt/mod.rs"]
+pub mod slt;
+
+mod postgres;
+mod recordings;

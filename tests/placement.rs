@@ -1,0 +1,1 @@
+//! Where queries run, and which rows move between nodes.

@@ -1,0 +1,1 @@
+//! The PostgreSQL protocol, as drivers use it.

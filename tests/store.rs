@@ -1,0 +1,1 @@
+//! Checkpoints, recovery and the files of a data directory.
