@@ -3,6 +3,7 @@
 pub mod harness;
 pub mod slt;
 
+mod atomicity;
 mod console;
 mod copy;
 mod membership;

@@ -4,6 +4,10 @@
 pub mod harness;
 #[path = "../slt/mod.rs"]
 pub mod slt;
+#[path = "../tpch/mod.rs"]
+mod tpch;
 
+mod generated;
 mod postgres;
 mod recordings;
+mod tpch_answers;

@@ -1,0 +1,5 @@
+//! A statement is applied whole or not at all, and stays applied once acknowledged: under crashes, and to readers.
+
+mod crashes;
+mod ledger;
+mod readers;
