@@ -6,6 +6,8 @@ pub mod slt;
 mod atomicity;
 mod console;
 mod copy;
+mod hard_queries;
+mod large_copies;
 mod membership;
 mod placement;
 mod protocol;

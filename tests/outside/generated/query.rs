@@ -92,7 +92,7 @@ impl Generator {
         let mut outputs: Vec<String> = key_kinds.iter().map(|kind| self.value(&scope, *kind)).collect();
         let keys = outputs.join(", ");
         outputs.extend(aggregate_kinds.iter().map(|kind| self.aggregate(columns, *kind)));
-        // PostgreSQL's planner may fold a computed key into one that equals another, which grouping sets then confuse.
+        // Grouping sets take plain columns only: a computed key may read another key, which the set turns to NULL.
         let are_plain = outputs[..key_count].iter().all(|key| columns.iter().any(|column| column.sql == *key));
         let mut grouping = match key_count {
             0 => String::new(),
