@@ -1,0 +1,1 @@
+"""Times Gridiron beside its peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,1 @@
+"""The systems that are timed, behind one interface."""

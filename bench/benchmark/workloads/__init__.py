@@ -1,0 +1,1 @@
+"""Each workload yields the rows of the report that it measures."""
