@@ -7,7 +7,7 @@ use crate::postgres::Database;
 use crate::slt::{assert_no_failures, without_placement};
 use crate::tpch;
 
-/// The least at which every query has rows.
+/// Large enough for every query to have rows.
 const SMALL_SCALE: f64 = 0.03;
 
 type Rows = Vec<Vec<String>>;
