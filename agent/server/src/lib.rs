@@ -1,5 +1,7 @@
 //! The agent process: its ports, its start-up and its shutdown.
 
+pub mod protocol;
+
 use gridiron_shared::config::AgentArgs;
 
 /// Runs an agent until it is told to stop or fails.

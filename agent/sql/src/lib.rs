@@ -1,20 +1,24 @@
-//! Client sessions, statements and system views.
-#![allow(unused_variables)]
+//! Client sessions, their statements and the system views.
+//!
+//! A [`Session`] is one client's state, and knows nothing of sockets. Text becomes [`Statement`]s through [`parse`].
+//! A statement with its parameters is a [`Portal`], and executing that gives an [`Outcome`] for the protocol to send.
 
+mod database;
 pub mod limits;
+mod names;
+mod outcome;
+mod portal;
+mod run;
+mod session;
+mod settings;
+mod syntax;
+mod transaction;
+mod views;
 
-use std::sync::Arc;
-
-use gridiron_node::Node;
-use gridiron_shared::Result;
-use gridiron_shared::config::Config;
-
-/// What all of a node's sessions share.
-pub struct Database;
-
-impl Database {
-    /// Starts the query engine. It must be called inside the runtime that will run the sessions.
-    pub fn start(node: Arc<Node>, config: &Config) -> Result<Arc<Database>> {
-        todo!()
-    }
-}
+pub use database::{ADMIN_USER, DATABASE_NAME, Database};
+pub use outcome::{CopyOut, Notice, Outcome, ResultColumn, ResultSet, Severity};
+pub use portal::{Portal, Prepared};
+pub use run::CopyIn;
+pub use session::Session;
+pub use syntax::{Statement, parse};
+pub use transaction::TransactionStatus;

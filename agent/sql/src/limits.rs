@@ -1,4 +1,35 @@
-//! The bounds on statements and client connections.
+//! The bounds on client connections and their statements.
 
-/// The stack of each thread that runs statements, which the deepest statement allowed must fit.
-pub const THREAD_STACK_BYTES: usize = 64 << 20;
+pub use gridiron_binder::limits::THREAD_STACK_BYTES;
+
+/// Clients that are logged in to one node. Past it the error is 53300.
+pub const MAX_CONNECTIONS: usize = 1000;
+
+/// Clients that are logging in to one node. Others wait for their turn.
+pub const MAX_PENDING_LOGINS: usize = 256;
+
+pub const MAX_LOGIN_SECONDS: u64 = 15;
+
+/// One message from a client that has not logged in.
+pub const MAX_LOGIN_MESSAGE_BYTES: usize = 10_000;
+
+/// One message from a client, such as a query's text or a statement's parameters. COPY's data has no such limit.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+/// For each connection.
+pub const MAX_PREPARED_STATEMENTS: usize = 100_000;
+
+/// For each connection.
+pub const MAX_OPEN_PORTALS: usize = 10_000;
+
+/// Types listed by one PREPARE.
+pub const MAX_DECLARED_PARAMETERS: usize = 2000;
+
+/// Settings with a dot in their names, such as `app.tenant`, for each connection.
+pub const MAX_CUSTOM_SETTINGS: usize = 1000;
+
+/// One setting's name and value.
+pub const MAX_SETTING_BYTES: usize = 64 << 10;
+
+/// The new rows that one INSERT keeps for its RETURNING clause.
+pub const MAX_RETURNING_BYTES: usize = 256 << 20;

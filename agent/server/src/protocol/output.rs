@@ -1,0 +1,130 @@
+//! Gathers the replies to a client, so that a whole exchange costs one write.
+
+use std::io;
+
+use bytes::BytesMut;
+use gridiron_shared::Error;
+use gridiron_sql::{ResultColumn, Session, TransactionStatus};
+use gridiron_values::Format;
+use gridiron_values::oid::{type_length, type_modifier, type_oid};
+use pgwire::messages::Message;
+use pgwire::messages::data::{FieldDescription, RowDescription};
+use pgwire::messages::response::{self, ErrorResponse, NoticeResponse, ReadyForQuery};
+use pgwire::messages::startup::ParameterStatus;
+use tokio::io::AsyncWriteExt;
+use tokio::net::tcp::OwnedWriteHalf;
+
+/// The size at which replies are sent without waiting for the end of the exchange.
+const FULL_BYTES: usize = 64 << 10;
+
+/// The writing half of a connection.
+pub struct Output {
+    socket: OwnedWriteHalf,
+    buffer: Vec<u8>,
+    /// How much of `buffer` has been written, so that a cancelled flush can be resumed in the middle of a message.
+    written: usize,
+    /// Where the last whole message ends. Whatever a panic leaves after it is never sent.
+    whole: usize,
+    scratch: BytesMut,
+}
+
+impl Output {
+    pub fn new(socket: OwnedWriteHalf) -> Self {
+        Output { socket, buffer: Vec::new(), written: 0, whole: 0, scratch: BytesMut::new() }
+    }
+
+    pub fn send(&mut self, message: impl Message) {
+        self.scratch.clear();
+        if let Err(error) = message.encode(&mut self.scratch) {
+            return self.error("ERROR", &Error::internal(error));
+        }
+        self.buffer.truncate(self.whole);
+        self.buffer.extend_from_slice(&self.scratch);
+        self.whole = self.buffer.len();
+    }
+
+    /// Sends a message whose body is written in place, as each row's is.
+    pub fn send_with(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.whole;
+        self.buffer.truncate(start);
+        self.buffer.extend_from_slice(&[kind, 0, 0, 0, 0]);
+        write_body(&mut self.buffer);
+        let length = (self.buffer.len() - start - 1) as u32;
+        self.buffer[start + 1..start + 5].copy_from_slice(&length.to_be_bytes());
+        self.whole = self.buffer.len();
+    }
+
+    pub fn error(&mut self, severity: &str, error: &Error) {
+        self.send(ErrorResponse::new(fields(severity, error)));
+    }
+
+    pub fn notices(&mut self, session: &mut Session) {
+        for notice in session.take_notices() {
+            self.send(NoticeResponse::new(fields(notice.severity.name(), &notice.report)));
+        }
+    }
+
+    /// `formats` is empty where every column is text.
+    pub fn row_description(&mut self, columns: &[ResultColumn], formats: &[Format]) {
+        let describe = |(index, column): (usize, &ResultColumn)| {
+            let sql_type = &column.sql_type;
+            let format = i16::from(formats.get(index) == Some(&Format::Binary));
+            let (oid, length, modifier) = (type_oid(sql_type), type_length(sql_type), type_modifier(sql_type));
+            FieldDescription::new(column.name.clone(), 0, 0, oid, length, modifier, format)
+        };
+        self.send(RowDescription::new(columns.iter().enumerate().map(describe).collect()));
+    }
+
+    pub fn changed_settings(&mut self, session: &mut Session) {
+        for (name, value) in session.take_changed_settings() {
+            self.send(ParameterStatus::new(name, value));
+        }
+    }
+
+    /// Ends an exchange.
+    pub async fn ready(&mut self, session: &mut Session) -> io::Result<()> {
+        self.changed_settings(session);
+        self.send(ReadyForQuery::new(match session.transaction_status() {
+            TransactionStatus::Idle => response::TransactionStatus::Idle,
+            TransactionStatus::InBlock => response::TransactionStatus::Transaction,
+            TransactionStatus::Failed => response::TransactionStatus::Error,
+        }));
+        self.flush().await?;
+        self.buffer.shrink_to(2 * FULL_BYTES);
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.whole >= FULL_BYTES
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        while self.written < self.whole {
+            match self.socket.write(&self.buffer[self.written..self.whole]).await? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                bytes => self.written += bytes,
+            }
+        }
+        (self.written, self.whole) = (0, 0);
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+fn fields(severity: &str, error: &Error) -> Vec<(u8, String)> {
+    let all = [
+        (b'S', Some(severity.to_owned())),
+        (b'V', Some(severity.to_owned())),
+        (b'C', Some(error.state.to_string())),
+        (b'M', Some(error.message.clone())),
+        (b'D', error.detail.clone()),
+        (b'H', error.hint.clone()),
+        (b'P', error.position.map(|position| position.to_string())),
+        (b'W', error.context.clone()),
+        (b't', error.table.clone()),
+        (b'c', error.column.clone()),
+        (b'n', error.constraint.clone()),
+    ];
+    // A zero byte in quoted input would end its field, and the rest would be read as other fields.
+    all.into_iter().filter_map(|(code, text)| Some((code, text?.replace('\0', "\\0")))).collect()
+}
