@@ -2,20 +2,35 @@
 //!
 //! Literals, casts, parameters and COPY all read values through [`ColumnBuilder`], and results, casts and COPY all
 //! write them through [`ColumnWriter`], so a value has one meaning and one spelling however it travels.
-#![allow(unused)]
 
+mod array;
+mod boolean;
 mod builder;
+mod bytea;
 pub mod calendar;
 pub mod copy;
+mod datetime;
+mod digits;
+mod float;
+mod integer;
+mod interval;
 pub mod limits;
 mod numeric;
 pub mod oid;
 mod settings;
+mod string;
+#[cfg(test)]
+mod tests;
+mod uuid;
+mod wire;
 mod writer;
 mod zone;
 
+pub use boolean::parse_boolean;
 pub use builder::ColumnBuilder;
+pub use interval::{IntervalField, parse_interval};
 pub use numeric::Numeric;
 pub use settings::{Format, Settings};
+pub use string::checked_text;
 pub use writer::ColumnWriter;
 pub use zone::Zone;
