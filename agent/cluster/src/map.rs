@@ -72,26 +72,30 @@ impl ClusterMap {
         }
     }
 
-    /// Forgets a member that holds no primary, with the copies that it held.
-    pub fn remove(&mut self, node: NodeId) -> Result<()> {
+    /// Frees a member's name for the node that takes its place. A member with no primary is forgotten. One with a
+    /// primary may have the only copy of it, so it stays under another name, as a spare, in case its disk comes back.
+    pub fn supersede(&mut self, node: NodeId) {
+        let epoch = self.raise_epoch();
         if self.placements().any(|(_, placement)| placement.primary == node) {
-            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "node {} is a shard's primary", self.name_of(node));
+            self.members.entry(node).and_modify(|member| {
+                member.name = format!("{}~{:04x}", member.name, node.0 as u16);
+                member.spare = true;
+            });
+            return;
         }
         self.members.remove(&node);
-        let epoch = self.raise_epoch();
         for placement in self.placements_mut() {
             if placement.copies.remove(&node) {
                 placement.epoch = epoch;
             }
         }
-        Ok(())
     }
 
-    /// Begins a new run of `node`, and returns the epoch that names it.
-    pub fn start(&mut self, node: NodeId) -> Result<Epoch> {
+    /// Begins a new run of `node` in `zone`, and returns the epoch that names it.
+    pub fn start(&mut self, node: NodeId, zone: Option<String>) -> Result<Epoch> {
         self.check_member(node)?;
         let epoch = self.raise_epoch();
-        self.members.entry(node).and_modify(|member| member.started = epoch);
+        self.members.entry(node).and_modify(|member| (member.started, member.zone) = (epoch, zone));
         self.placements_mut()
             .filter(|placement| placement.primary == node)
             .for_each(|placement| placement.epoch = epoch);
@@ -145,6 +149,10 @@ impl ClusterMap {
 
     pub fn is_founded(&self) -> bool {
         self.epoch > Epoch(0)
+    }
+
+    pub fn named(&self, name: &str) -> Option<NodeId> {
+        self.members.iter().find(|(_, member)| member.name == name).map(|(node, _)| *node)
     }
 
     /// A member's name, or the id of a node that is not one.

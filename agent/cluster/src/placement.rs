@@ -43,10 +43,11 @@ pub fn moves(map: &ClusterMap) -> Vec<Move> {
 }
 
 /// Who should vote in Raft: max(3, 2 x backups + 1) members where there are that many, spread over the zones.
-/// Only a node that is up gains a vote, and one that is down loses its vote only to such a node.
+/// Where there are fewer it is the largest odd number, since one more voter would survive no more failures and add one
+/// that can happen. Only a node that is up gains a vote, and one that is down loses its vote only to such a node.
 pub fn voters(map: &ClusterMap, backups: u8, current: &BTreeSet<NodeId>, up: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
-    let wanted = (2 * usize::from(backups) + 1).max(3);
     let mut candidates: BTreeSet<_> = current.union(up).filter(|node| map.members.contains_key(node)).collect();
+    let wanted = (2 * usize::from(backups) + 1).max(3).min(candidates.len().saturating_sub(1) | 1);
     let mut chosen = BTreeSet::new();
     while chosen.len() < wanted {
         let in_zone_of =

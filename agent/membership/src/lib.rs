@@ -1,28 +1,42 @@
 //! Who is in the cluster, and how they reach each other.
-#![allow(unused_variables, dead_code)]
+//!
+//! Gossip finds nodes and notices silence; one Raft group decides who is a member and holds the shard map. Both run
+//! on a thread of their own, so that no query can starve them. The cluster port that they use also carries the calls
+//! and streams of the rest of the node, on its own runtime.
 
+mod control;
+mod directory;
+mod discovery;
+mod encoding;
+mod founding;
+mod gossip;
+mod home;
+mod life;
+pub mod limits;
 mod peers;
+mod proposals;
+mod raft;
 mod settings;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod voters;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use gridiron_cluster::{ClusterMap, MapChange};
 use gridiron_shared::config::Config;
-use gridiron_shared::{Epoch, Error, NodeId, Result};
+use gridiron_shared::limits::MAX_PEER_MESSAGE_BYTES;
+use gridiron_shared::{Epoch, Error, NodeId, Result, SqlState};
+use life::Core;
 pub use peers::{Addresses, Load, Peer, PeerState};
 pub use settings::{ClusterId, ScramCredential, Settings};
-use tokio::sync::{mpsc, watch};
-
-/// An authenticated, encrypted connection to another node, with TCP_NODELAY set.
-pub type PeerStream = tokio_rustls::TlsStream<tokio::net::TcpStream>;
-
-/// What a raw stream is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Channel {
-    /// Query plans and their rows.
-    Exchange,
-}
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot, watch};
+use transport::calls::{Connections, Unanswered};
+pub use transport::{Channel, PeerStream};
+use transport::{Failure, Purpose, Transport};
 
 /// Why a call has no answer. Both kinds hold an 08006 that names the node, or a 54000 for a message too long.
 #[derive(Clone, Debug)]
@@ -39,89 +53,193 @@ impl From<CallError> for Error {
     }
 }
 
-/// This node's place in the cluster.
-pub struct Membership;
+/// This node's place in the cluster. Dropping it stops the membership thread.
+pub struct Membership {
+    core: Arc<Core>,
+    name: String,
+    runtime: Handle,
+    calls: Connections<NodeId>,
+    /// Why the thread failed, if it did. It closes when the thread has ended.
+    failure: watch::Receiver<Option<Error>>,
+}
 
 impl Membership {
-    /// Locks the data directory, binds the cluster port and starts the membership thread. It waits for no other node.
+    /// Locks the data directory, binds the cluster port and starts the membership thread. It waits for no quorum, but
+    /// fails, with its files untouched, if a running cluster at a `--join` address turns this node away.
     pub async fn start(config: &Config) -> Result<Arc<Membership>> {
-        todo!()
+        let (opened, opening) = oneshot::channel();
+        let (report, mut failure) = watch::channel(None);
+        let config = config.clone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("membership-io").build();
+        let runtime = runtime.map_err(Error::internal)?;
+        let thread = move || {
+            // In a task, a panic becomes an error to report.
+            let end = runtime.block_on(runtime.spawn(life::live(config, opened)));
+            drop(runtime);
+            report.send_replace(end.unwrap_or_else(|panic| Err(Error::internal(panic))).err());
+        };
+        std::thread::Builder::new().name("membership".into()).spawn(thread).map_err(Error::internal)?;
+        let Ok((core, runtime)) = opening.await else { return Err(failure_of(&mut failure).await) };
+        Ok(Arc::new(Membership {
+            name: core.directory().own().name,
+            core,
+            runtime,
+            calls: Connections::new(),
+            failure,
+        }))
     }
+
     pub fn id(&self) -> NodeId {
-        todo!()
+        self.core.directory().id
     }
+
     pub fn name(&self) -> &str {
-        todo!()
+        &self.name
     }
+
     /// The map as applied here. Its epoch is zero before founding, and until `started` it may be an old one.
     pub fn map(&self) -> Arc<ClusterMap> {
-        todo!()
+        self.core.map()
     }
+
     pub fn watch_map(&self) -> watch::Receiver<Arc<ClusterMap>> {
-        todo!()
+        self.core.published.map.subscribe()
     }
+
     /// Commits a change through the leader, and returns the map once the change is applied here. 40001 means that
     /// the shard's epoch has moved on, perhaps by this very change; 40003 that no quorum answered, so it may yet apply.
     pub async fn propose(&self, change: MapChange) -> Result<Arc<ClusterMap>> {
-        todo!()
+        let core = self.core.clone();
+        let proposal = self.runtime.spawn(async move {
+            let cluster = core.directory().cluster().ok_or_else(proposals::no_quorum)?;
+            let outcome = core.commit(cluster, &raft::Command::Change(change)).await?;
+            let mut maps = core.published.map.subscribe();
+            let applied = maps.wait_for(|map| map.epoch >= outcome.epoch);
+            tokio::time::timeout(limits::PROPOSAL_TIMEOUT, applied)
+                .await
+                .map(drop)
+                .map_err(|_| proposals::no_quorum())?;
+            outcome.refusal.map_or_else(|| Ok(core.map()), Err)
+        });
+        proposal.await.unwrap_or_else(|_| Err(proposals::no_quorum()))
     }
+
     /// The epoch of this run, once `map` holds it.
     pub fn started(&self) -> Option<Epoch> {
-        todo!()
+        *self.core.started.borrow()
     }
+
     pub async fn wait_started(&self) -> Epoch {
-        todo!()
+        let mut started = self.core.started.subscribe();
+        let _ = started.wait_for(Option::is_some).await;
+        self.started().unwrap_or_default()
     }
+
     /// The cluster's settings, or this node's own until it has a cluster.
     pub fn settings(&self) -> Arc<Settings> {
-        todo!()
+        self.core.settings()
     }
+
     /// Every member, joining node and awaited founder, this node included, by name.
     pub fn peers(&self) -> Vec<Peer> {
-        todo!()
+        self.core.peers()
     }
+
     /// Whether this node is in touch with a leader that a majority follows.
     pub fn has_quorum(&self) -> bool {
-        todo!()
+        self.core.quorum_leader().is_some()
     }
+
     /// The founders' names and `--join` addresses that an empty node still waits for. Empty once it has a cluster.
     pub fn awaited(&self) -> Vec<String> {
-        todo!()
+        self.core.awaited.lock().clone()
     }
+
     pub fn publish_load(&self, load: Load) {
-        todo!()
+        self.core.directory().revise_own(|card| card.load = load);
     }
+
     /// Ends when this node can be a member no longer: it was refused, or its disk failed.
     pub async fn failed(&self) -> Error {
-        todo!()
+        failure_of(&mut self.failure.clone()).await
     }
+
     pub async fn shutdown(&self) {
-        todo!()
+        self.transport().stop.cancel();
+        let _ = self.failure.clone().wait_for(|_| false).await;
     }
+
     /// Sends a request to another node's handler, and waits for as long as that node is up. Calls to one node share a
-    /// connection, which runs on the runtime of the first caller, and may be handled in any order. Dropping the
+    /// connection, which runs on the runtime that called `serve`, and may be handled in any order. Dropping the
     /// future does not stop the handler.
     pub async fn call(&self, node: NodeId, request: Bytes) -> Result<Bytes, CallError> {
-        todo!()
+        if request.len() > MAX_PEER_MESSAGE_BYTES {
+            let message =
+                format!("a message between nodes may have {MAX_PEER_MESSAGE_BYTES} bytes, not {}", request.len());
+            return Err(CallError::NeverSent(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)));
+        }
+        let open = |queue| {
+            let transport = self.transport().clone();
+            let carry = async move { transport.carry(transport.dial_node(node, Purpose::Calls).await, queue).await };
+            self.transport().runtime_for(Purpose::Calls).spawn(carry);
+        };
+        self.calls.call(node, request, open).await.map_err(|unanswered| match unanswered {
+            Unanswered::NeverSent(failure) => CallError::NeverSent(self.unreachable(node, &failure)),
+            Unanswered::OutcomeUnknown(failure) => CallError::OutcomeUnknown(self.unreachable(node, &failure)),
+        })
     }
+
     /// Answers `call`s from now on, each in a task of its own on the current runtime. The handler is told the caller.
     pub fn serve<F>(&self, handler: impl Fn(NodeId, Bytes) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Bytes> + Send + 'static,
     {
-        todo!()
+        self.transport().serve(Purpose::Calls, handler);
     }
+
     /// Opens a stream to a node, on the current runtime. Fails with 08006.
     pub async fn connect(&self, node: NodeId, channel: Channel) -> Result<PeerStream> {
-        todo!()
+        let connection = self.transport().dial_node(node, Purpose::Stream(channel)).await;
+        connection.map(|(_, stream)| stream).map_err(|failure| self.unreachable(node, &failure))
     }
+
     /// The streams that nodes open on `channel` from now on, registered with the current runtime.
     pub fn incoming(&self, channel: Channel) -> mpsc::UnboundedReceiver<PeerStream> {
-        todo!()
+        let (streams, incoming) = mpsc::unbounded_channel();
+        self.transport().accept_with(Purpose::Stream(channel), move |_, stream| drop(streams.send(stream)));
+        incoming
     }
+
     /// Ends, with an 08006 that names it, when gossip calls `node` down. A frozen node closes no stream, so whoever
     /// waits on one waits on this too.
     pub async fn lost(&self, node: NodeId) -> Error {
-        todo!()
+        self.core.directory().silenced(node).await;
+        self.unreachable(node, &transport::silent())
+    }
+
+    fn transport(&self) -> &Arc<Transport> {
+        &self.core.control.transport
+    }
+
+    fn unreachable(&self, node: NodeId, failure: &Failure) -> Error {
+        Error::new(
+            SqlState::CONNECTION_FAILURE,
+            format!("could not reach node {}: {failure}", self.map().name_of(node)),
+        )
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.transport().stop.cancel();
+    }
+}
+
+/// Never ends after an orderly stop.
+async fn failure_of(failure: &mut watch::Receiver<Option<Error>>) -> Error {
+    let reported = failure.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+    match reported {
+        Some(error) => error,
+        None => std::future::pending().await,
     }
 }

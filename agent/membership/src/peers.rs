@@ -1,10 +1,13 @@
 //! What this node believes about the others, for operators. Nothing that decides ownership is here.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
 
 use gridiron_shared::NodeId;
 use serde::{Deserialize, Serialize};
+
+use crate::{Core, raft};
 
 /// A member, a node that asks to be one, or a founder that is awaited.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,4 +58,89 @@ pub struct Addresses {
 pub struct Load {
     pub memory_bytes: u64,
     pub disk_bytes: u64,
+}
+
+impl Core {
+    pub fn peers(&self) -> Vec<Peer> {
+        let (state, directory) = (self.published.state.borrow().clone(), self.directory());
+        let (own, others, leader) = (directory.own(), directory.others(), self.quorum_leader());
+        let voters = self.voter_sets().into_iter().flatten().collect::<BTreeSet<_>>();
+        let present = directory.up().into_iter().filter(|card| own.foreign_cluster(card.cluster).is_none());
+        let nodes: BTreeSet<_> =
+            present.map(|card| card.id).chain(state.map.members.keys().copied()).chain([own.id]).collect();
+        let describe = |node: NodeId| {
+            let entry = others.get(&node).cloned().unwrap_or_default();
+            let card = if node == own.id { Some(&own) } else { entry.card.as_ref() };
+            let member = state.map.members.get(&node).cloned().or(card.map(|card| card.member()))?;
+            let peer_state =
+                match card {
+                    Some(card) if node == own.id || entry.is_up() => {
+                        if state.runs.get(&node) == Some(&card.generation) { PeerState::Up } else { PeerState::Joining }
+                    }
+                    Some(_) if !entry.is_down() => PeerState::Suspect,
+                    _ => PeerState::Down,
+                };
+            Some(Peer {
+                id: Some(node),
+                name: member.name,
+                state: peer_state,
+                addresses: card.map(|card| card.addresses),
+                spare: member.spare,
+                zone: member.zone,
+                version: card.map(|card| card.version.clone()),
+                is_leader: leader == Some(node),
+                is_voter: voters.contains(&node),
+                load: card.map(|card| card.load).unwrap_or_default(),
+            })
+        };
+        let mut peers: Vec<_> = nodes.into_iter().filter_map(describe).collect();
+        if !state.map.is_founded() {
+            let absent = self.config.founders.iter().filter(|name| peers.iter().all(|peer| peer.name != **name));
+            peers.extend(absent.map(|name| Peer::awaited(name)).collect::<Vec<_>>());
+        }
+        peers.sort_by(|left, right| left.name.cmp(&right.name));
+        peers
+    }
+
+    /// The leader, if it and a majority of the voters are within this node's reach.
+    pub fn quorum_leader(&self) -> Option<NodeId> {
+        let directory = self.directory();
+        let is_in_reach = |node: &NodeId| {
+            let entry = directory.entry(*node);
+            *node == directory.id || (entry.card.is_some() && !entry.is_down())
+        };
+        let has_majority =
+            |voters: &Vec<NodeId>| 2 * voters.iter().filter(|node| is_in_reach(node)).count() > voters.len();
+        self.leader().filter(|leader| is_in_reach(leader) && self.voter_sets().iter().all(has_majority))
+    }
+
+    /// Two sets while the voters are changing.
+    fn voter_sets(&self) -> Vec<Vec<NodeId>> {
+        let Some(configuration) = self.raft.get().map(|raft| raft::metrics(raft).membership_config) else {
+            return Vec::new();
+        };
+        configuration
+            .membership()
+            .get_joint_config()
+            .iter()
+            .map(|set| set.iter().copied().map(NodeId).collect())
+            .collect()
+    }
+}
+
+impl Peer {
+    fn awaited(name: &str) -> Peer {
+        Peer {
+            id: None,
+            name: name.to_owned(),
+            state: PeerState::Down,
+            addresses: None,
+            spare: false,
+            zone: None,
+            version: None,
+            is_leader: false,
+            is_voter: false,
+            load: Load::default(),
+        }
+    }
 }

@@ -53,7 +53,7 @@ pub struct ScramCredential {
 }
 
 impl ScramCredential {
-    fn new(password: &Secret) -> ScramCredential {
+    pub(crate) fn new(password: &Secret) -> ScramCredential {
         let salt: [u8; 16] = rand::random();
         // As in PostgreSQL, a password that SASLprep refuses is used as it is.
         let prepared = stringprep::saslprep(password.expose()).unwrap_or(password.expose().into());

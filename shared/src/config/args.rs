@@ -42,7 +42,7 @@ pub struct AgentArgs {
     #[serde(alias = "sql_port")]
     pub sql_port: Option<u16>,
 
-    /// The port for other nodes, TCP and UDP [default: 7433]
+    /// The port for other nodes [default: 7433]
     #[arg(long, env = "GRIDIRON_CLUSTER_PORT", value_name = "PORT")]
     #[serde(alias = "cluster_port")]
     pub cluster_port: Option<u16>,

@@ -1,0 +1,222 @@
+//! The nodes that this one has heard of: what each says about itself, and whether it still answers.
+//!
+//! Cards arrive at first hand in the handshake, and at second hand by gossip. Either way they come from a holder of
+//! the secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+
+use gridiron_cluster::Member;
+use gridiron_shared::{Epoch, NodeId};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
+
+use crate::limits::{DOWN_AFTER_ROUNDS, SUSPECT_AFTER_ROUNDS};
+use crate::{Addresses, ClusterId, Load};
+
+/// What one run of a node says about itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    pub id: NodeId,
+    /// When the run began, in microseconds. It tells runs apart; a clock set back costs nothing but a connection.
+    pub generation: u64,
+    /// Counts this run's changes to the card.
+    pub revision: u64,
+    pub name: String,
+    pub zone: Option<String>,
+    pub spare: bool,
+    pub addresses: Addresses,
+    pub version: String,
+    pub cluster: Option<ClusterId>,
+    pub load: Load,
+}
+
+impl Card {
+    pub fn member(&self) -> Member {
+        Member { name: self.name.clone(), zone: self.zone.clone(), spare: self.spare, started: Epoch(0) }
+    }
+
+    /// The other node's cluster, if each of the two has one and they differ.
+    pub fn foreign_cluster(&self, other: Option<ClusterId>) -> Option<ClusterId> {
+        other.filter(|other| self.cluster.is_some_and(|own| own != *other))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Itself,
+    Gossip,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    /// None for a node that is expected and has not been heard of.
+    pub card: Option<Card>,
+    /// Whether this run has been in touch itself.
+    met: bool,
+    silent_rounds: u32,
+    /// Whether its address refuses connections, or has been taken by another.
+    vacated: bool,
+}
+
+impl Entry {
+    pub fn is_silent(&self) -> bool {
+        self.silent_rounds >= DOWN_AFTER_ROUNDS
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.vacated || self.is_silent()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.met && !self.vacated && self.silent_rounds < SUSPECT_AFTER_ROUNDS
+    }
+
+    fn answers(&mut self) {
+        (self.met, self.silent_rounds, self.vacated) = (true, 0, false);
+    }
+}
+
+pub struct Directory {
+    pub id: NodeId,
+    own: watch::Sender<Card>,
+    others: watch::Sender<BTreeMap<NodeId, Entry>>,
+    /// Addresses to gossip with at once, so that nobody waits for a round to learn of a new node.
+    greetings: mpsc::UnboundedSender<SocketAddr>,
+}
+
+impl Directory {
+    pub fn new(own: Card) -> (Directory, mpsc::UnboundedReceiver<SocketAddr>) {
+        let (greetings, to_greet) = mpsc::unbounded_channel();
+        (Directory { id: own.id, own: watch::Sender::new(own), others: watch::Sender::default(), greetings }, to_greet)
+    }
+
+    pub fn own(&self) -> Card {
+        self.own.borrow().clone()
+    }
+
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.own.borrow().cluster
+    }
+
+    pub fn watch_own(&self) -> watch::Receiver<Card> {
+        self.own.subscribe()
+    }
+
+    pub fn revise_own(&self, change: impl FnOnce(&mut Card)) {
+        self.own.send_if_modified(|card| {
+            let before = card.clone();
+            change(card);
+            card.revision += u64::from(*card != before);
+            *card != before
+        });
+    }
+
+    pub fn others(&self) -> BTreeMap<NodeId, Entry> {
+        self.others.borrow().clone()
+    }
+
+    pub fn watch_others(&self) -> watch::Receiver<BTreeMap<NodeId, Entry>> {
+        self.others.subscribe()
+    }
+
+    pub fn entry(&self, node: NodeId) -> Entry {
+        self.others.borrow().get(&node).cloned().unwrap_or_default()
+    }
+
+    /// The cards of the other nodes that are up.
+    pub fn up(&self) -> Vec<Card> {
+        self.others.borrow().values().filter(|entry| entry.is_up()).filter_map(|entry| entry.card.clone()).collect()
+    }
+
+    fn update(&self, node: NodeId, change: impl FnOnce(&mut Entry)) {
+        if node != self.id {
+            self.others.send_if_modified(|others| {
+                let entry = others.entry(node).or_default();
+                let before = entry.clone();
+                change(entry);
+                *entry != before
+            });
+        }
+    }
+
+    pub fn learn(&self, card: Card, source: Source) {
+        if self.own.borrow().foreign_cluster(card.cluster).is_some() {
+            return;
+        }
+        self.update(card.id, |entry| {
+            let known = entry.card.as_ref().map(|known| (known.generation, known.revision));
+            let is_same_run = known.is_some_and(|(generation, _)| generation == card.generation);
+            if !is_same_run || (source == Source::Itself && !entry.is_up()) {
+                self.greet(card.addresses.cluster);
+            }
+            let is_newer = known < Some((card.generation, card.revision));
+            // Hearsay about another run never displaces the run that was met; the greeting settles which one lives.
+            if if is_same_run { is_newer } else { source == Source::Itself || (is_newer && !entry.met) } {
+                entry.card = Some(card);
+            }
+            if source == Source::Itself {
+                entry.answers();
+            }
+        });
+    }
+
+    pub fn greet(&self, address: SocketAddr) {
+        let _ = self.greetings.send(address);
+    }
+
+    /// Notes a request from `node`, which named `cluster` as its own.
+    pub fn heard_from(&self, node: NodeId, cluster: Option<ClusterId>) {
+        self.update(node, |entry| {
+            if let Some(card) = &mut entry.card {
+                card.cluster = card.cluster.or(cluster);
+                entry.answers();
+            }
+        });
+    }
+
+    /// Notes who was found at an address, if anyone. No other node can be there.
+    pub fn found_at(&self, address: SocketAddr, occupant: Option<NodeId>) {
+        let is_there = |entry: &Entry| entry.card.as_ref().is_some_and(|card| card.addresses.cluster == address);
+        for (node, _) in self.others().iter().filter(|(node, entry)| Some(**node) != occupant && is_there(entry)) {
+            self.update(*node, |entry| entry.vacated = true);
+        }
+    }
+
+    /// Ends a round of gossip, in which the runs in `live` were heard of. Silent nodes are forgotten, unless members.
+    pub fn end_round(&self, live: &BTreeSet<(NodeId, u64)>, members: &BTreeSet<NodeId>) {
+        let forget_after_rounds = 2 * DOWN_AFTER_ROUNDS;
+        let nodes: BTreeSet<_> = self.others.borrow().keys().chain(members).copied().collect();
+        for node in nodes {
+            self.update(node, |entry| {
+                let is_live = entry.card.as_ref().is_some_and(|card| live.contains(&(node, card.generation)));
+                entry.silent_rounds = if is_live { 0 } else { forget_after_rounds.min(entry.silent_rounds + 1) };
+            });
+        }
+        self.others.send_if_modified(|others| {
+            others.retain(|node, entry| members.contains(node) || entry.silent_rounds < forget_after_rounds);
+            false
+        });
+    }
+
+    async fn wait_for(&self, node: NodeId, condition: impl Fn(&Entry) -> bool) {
+        // With an entry, even a node that nobody has heard of falls silent in time.
+        self.update(node, |_| {});
+        let _ = self.others.subscribe().wait_for(|others| others.get(&node).is_some_and(&condition)).await;
+    }
+
+    /// Ends when `node` has been silent for long enough to be called down.
+    pub async fn silenced(&self, node: NodeId) {
+        self.wait_for(node, Entry::is_silent).await;
+    }
+
+    /// The node's cluster port, waiting to hear of it if need be. None if it is silent.
+    pub async fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
+        if node == self.id {
+            return Some(self.own.borrow().addresses.cluster);
+        }
+        self.wait_for(node, |entry| entry.card.is_some() || entry.is_silent()).await;
+        let entry = self.entry(node);
+        entry.card.as_ref().filter(|_| !entry.is_silent()).map(|card| card.addresses.cluster)
+    }
+}

@@ -1,0 +1,125 @@
+//! Calling the addresses at which other nodes should be: those in `--join`, and those remembered from the last run.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use gridiron_shared::config::Address;
+use gridiron_shared::{Error, Result, SqlState, bail};
+use tokio::net::lookup_host;
+use tokio::time::{sleep, timeout};
+
+use crate::Core;
+use crate::control::Introduction;
+use crate::limits::{GOSSIP_INTERVAL, HANDSHAKE_TIMEOUT};
+use crate::transport::Failure;
+
+/// What the `--join` addresses said.
+#[derive(Default)]
+pub struct Survey {
+    pub answers: Vec<Introduction>,
+    /// The addresses that gave no answer, and why.
+    pub unanswered: BTreeMap<Address, Failure>,
+}
+
+impl Core {
+    /// Asks every `--join` address, stopping at the first that is another node with a cluster. Fails where there is
+    /// none, and a working cluster turns this node away.
+    pub async fn survey(&self) -> Result<Survey> {
+        let mut survey = Survey::default();
+        let ask = async |address: &Address| (address.clone(), self.probe_host(address).await);
+        let mut asked: FuturesUnordered<_> = self.config.join.iter().map(ask).collect();
+        while let Some((address, replies)) = asked.next().await {
+            match replies {
+                Ok(answers) => survey.answers.extend(answers),
+                Err(failure) => drop(survey.unanswered.insert(address, failure)),
+            }
+            if survey.answers.iter().any(|other| other.card.cluster.is_some() && other.card.id != self.directory().id) {
+                return Ok(survey);
+            }
+        }
+        // A stranger that is itself waiting may be the one that is wrongly configured.
+        match survey.unanswered.iter().find(|(_, failure)| matches!(failure, Failure::Stranger { running: true, .. })) {
+            Some((address, failure)) => {
+                let message = format!("refused by the node at {address}: {failure}");
+                Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message))
+            }
+            None => Ok(survey),
+        }
+    }
+
+    /// A name may stand for several nodes, or for addresses of which the node binds one.
+    async fn probe_host(&self, address: &Address) -> Result<Vec<Introduction>, Failure> {
+        let found = timeout(HANDSHAKE_TIMEOUT, lookup_host((address.host.as_str(), address.port))).await;
+        let sockets = found.map_err(|_| Failure::Broken("its name could not be looked up in time".into()))??;
+        let (mut answers, mut failure) = (Vec::new(), Failure::Absent);
+        for reply in join_all(sockets.map(|socket| self.control.probe(socket))).await {
+            match reply {
+                Ok(answer) => answers.push(answer),
+                Err(Failure::Absent) => {}
+                Err(other) => failure = other,
+            }
+        }
+        if answers.is_empty() || !matches!(failure, Failure::Absent) && answers.iter().all(|a| a.card.cluster.is_none())
+        {
+            return Err(failure);
+        }
+        Ok(answers)
+    }
+
+    /// Fails if this data directory is a copy of one whose agent still runs at its old address.
+    pub async fn check_for_original(&self) -> Result<()> {
+        let own = self.directory().own();
+        let former = self.identity.lock().addresses.get(&own.id).copied();
+        if let Some(address) = former.filter(|address| *address != own.addresses.cluster)
+            && let Ok(Introduction { card, .. }) = self.control.probe(address).await
+            && card.id == own.id
+            && card.generation != own.generation
+        {
+            bail!(
+                CONFIG_FILE_ERROR,
+                "the data directory is a copy of that of node {}, running at {address}",
+                card.name
+            );
+        }
+        Ok(())
+    }
+
+    /// While any member is missing, keeps calling everywhere that it might be. That also mends a split in gossip.
+    pub async fn seek_members(&self) {
+        loop {
+            let directory = self.directory();
+            let is_missing = |node: &_| *node != directory.id && !directory.entry(*node).is_up();
+            if self.started.borrow().is_none() || self.map().members.keys().any(is_missing) {
+                let remembered = self.identity.lock().addresses.clone();
+                let former = remembered.iter().filter(|(node, _)| is_missing(node)).map(|(_, address)| *address);
+                let probes = join_all(former.map(|address| self.control.probe(address)));
+                let _ = tokio::join!(probes, join_all(self.config.join.iter().map(|address| self.probe_host(address))));
+            }
+            sleep(2 * GOSSIP_INTERVAL).await;
+        }
+    }
+
+    /// Keeps the members' addresses in the identity file.
+    pub async fn remember_members(&self) {
+        let (mut others, mut maps) = (self.directory().watch_others(), self.published.map.subscribe());
+        loop {
+            let mut addresses: BTreeMap<_, SocketAddr> = self.identity.lock().addresses.clone();
+            let seen = self.directory().up().into_iter().chain([self.directory().own()]);
+            addresses.extend(seen.map(|card| (card.id, card.addresses.cluster)));
+            let map = self.map();
+            addresses.retain(|node, _| map.members.contains_key(node));
+            if addresses != self.identity.lock().addresses
+                && let Err(error) = self.save_identity(|identity| identity.addresses = addresses).await
+            {
+                tracing::warn!("{error}");
+            }
+            tokio::select! {
+                _ = others.changed() => {}
+                _ = maps.changed() => {}
+            }
+        }
+    }
+}

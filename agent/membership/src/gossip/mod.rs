@@ -1,0 +1,104 @@
+//! Gossip, by chitchat: it spreads each node's card and notices silence. It never decides ownership.
+
+pub mod tunnel;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chitchat::{ChitchatConfig, ChitchatHandle, ChitchatId, FailureDetectorConfig, ProtocolVersion};
+use gridiron_shared::NodeId;
+use tokio::sync::mpsc;
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::Core;
+use crate::directory::{Card, Source};
+use crate::encoding::{decode, encode};
+use crate::limits::{DEAD_RUN_GRACE, GOSSIP_INTERVAL};
+
+const CARD_KEY: &str = "card";
+
+/// The detector misses a node after this many mean intervals between its heartbeats, several of which come each round.
+const MISSED_INTERVALS: f64 = 12.0;
+
+/// Gossips until that is no longer possible.
+pub async fn run(
+    core: &Arc<Core>,
+    jobs: mpsc::Receiver<tunnel::Job>,
+    to_greet: mpsc::UnboundedReceiver<SocketAddr>,
+) -> anyhow::Result<()> {
+    let (tunnel, carry) = tunnel::new(core.control.clone(), core.config.listen, (core.gossip_jobs.clone(), jobs));
+    let own = core.directory().own();
+    let handle = chitchat::spawn_chitchat(settings(&own), vec![(CARD_KEY.into(), to_text(&own))], &tunnel).await?;
+    let transport = core.control.transport.clone();
+    let _subscription = handle.chitchat().lock().await.subscribe_event(CARD_KEY, move |event| {
+        if let Some(card) = BASE64_STANDARD.decode(event.value).ok().and_then(|bytes| decode(&bytes).ok()) {
+            transport.directory.learn(card, Source::Gossip);
+        }
+    });
+    tokio::select! {
+        end = carry => end,
+        end = handle.termination_watcher() => end,
+        end = keep_directory(core, &handle, own, to_greet) => end,
+    }
+}
+
+async fn keep_directory(
+    core: &Core,
+    handle: &ChitchatHandle,
+    mut published: Card,
+    mut to_greet: mpsc::UnboundedReceiver<SocketAddr>,
+) -> anyhow::Result<()> {
+    let directory = core.directory();
+    let mut own = directory.watch_own();
+    own.mark_changed();
+    let mut rounds = interval(GOSSIP_INTERVAL);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Some(address) = to_greet.recv() => handle.gossip(address)?,
+            Ok(()) = own.changed() => {
+                let card = directory.own();
+                handle.with_chitchat(|chitchat| chitchat.self_node_state().set(CARD_KEY, to_text(&card))).await;
+                // The other founders are waiting to hear of the cluster.
+                if card.cluster != published.cluster {
+                    directory.up().iter().for_each(|other| directory.greet(other.addresses.cluster));
+                }
+                published = card;
+            }
+            _ = rounds.tick() => {
+                let run = |id: &ChitchatId| Some((NodeId(id.node_id.parse().ok()?), id.generation_id));
+                let live = handle.with_chitchat(|chitchat| chitchat.live_nodes().filter_map(run).collect()).await;
+                directory.end_round(&live, &core.map().members.keys().copied().collect());
+            }
+        }
+    }
+}
+
+fn to_text(card: &Card) -> String {
+    BASE64_STANDARD.encode(encode(card))
+}
+
+fn settings(own: &Card) -> ChitchatConfig {
+    ChitchatConfig {
+        chitchat_id: ChitchatId::new(own.id.to_string(), own.generation, own.addresses.cluster),
+        // Clusters are kept apart by the cluster port, which also lets in the nodes that have none yet.
+        cluster_id: String::new(),
+        gossip_interval: GOSSIP_INTERVAL,
+        listen_addr: own.addresses.cluster,
+        // `discovery` calls the seeds, because their answers also decide on founding.
+        seed_nodes: Vec::new(),
+        failure_detector_config: FailureDetectorConfig {
+            phi_threshold: MISSED_INTERVALS,
+            sampling_window_size: 200,
+            // A pause must not count as an ordinary interval, nor a young node get the default's five seconds.
+            max_interval: 8 * GOSSIP_INTERVAL,
+            initial_interval: GOSSIP_INTERVAL,
+            dead_node_grace_period: DEAD_RUN_GRACE,
+        },
+        marked_for_deletion_grace_period: DEAD_RUN_GRACE,
+        catchup_callback: None,
+        extra_liveness_predicate: None,
+        protocol_version: ProtocolVersion::V0,
+    }
+}

@@ -1,0 +1,150 @@
+//! This node's files in the data directory: its lock, its identity and the credentials that it made for itself.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use gridiron_shared::config::{Config, Secret, host_name};
+use gridiron_shared::{Error, NodeId, Result, SqlState, bail};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::{Deserialize, Serialize};
+
+use crate::ClusterId;
+
+/// The version of the identity file, and of the Raft file beside it.
+const FORMAT: u32 = 1;
+const GENERATED_CREDENTIAL_CHARACTERS: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    format: u32,
+    pub id: NodeId,
+    pub name: String,
+    /// Set once the Raft file exists, and before any other node can rely on what it holds.
+    pub cluster: Option<ClusterId>,
+    /// Where the members were last seen, so that a restart needs no `--join`.
+    pub addresses: BTreeMap<NodeId, SocketAddr>,
+}
+
+/// The data directory, which no other agent can open while this lives.
+pub struct Home {
+    directory: PathBuf,
+    _lock: File,
+}
+
+impl Home {
+    pub fn open(directory: &Path) -> Result<Home> {
+        let shown = directory.display();
+        let unusable = |cause| Error::io(format!("could not use the data directory {shown}"), &cause);
+        DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(unusable)?;
+        let lock = File::open(directory).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Home { directory: std::path::absolute(directory).map_err(unusable)?, _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "the data directory {shown} is already in use by another agent")
+            }
+            Err(TryLockError::Error(cause)) => Err(unusable(cause)),
+        }
+    }
+
+    pub fn raft_file(&self) -> PathBuf {
+        self.directory.join("membership/raft.redb")
+    }
+
+    fn identity_file(&self) -> PathBuf {
+        self.directory.join("membership/identity.json")
+    }
+
+    /// The stored identity, or a new one. This writes nothing.
+    pub fn identity(&self, config: &Config) -> Result<Identity> {
+        let (file, raft_file) = (self.identity_file(), self.raft_file());
+        let mut identity = match fs::read(&file) {
+            Ok(bytes) => parse_identity(&file, &bytes)?,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !raft_file.exists() => new_identity(config),
+            Err(cause) => return Err(Error::io(format!("could not read {}", file.display()), &cause)),
+        };
+        // A voter that came back with its old id and no log would break Raft's promises.
+        if identity.cluster.is_some() && !raft_file.exists() {
+            let missing = format!("{} is missing", raft_file.display());
+            let hint = "Put the file back, or empty the data directory to join as a new member.";
+            return Err(Error::new(SqlState::DATA_CORRUPTED, missing).with_hint(hint));
+        }
+        if let Some(name) = config.name.as_ref().filter(|name| **name != identity.name) {
+            if identity.cluster.is_some() {
+                let (shown, owner) = (self.directory.display(), &identity.name);
+                bail!(CONFIG_FILE_ERROR, "the data directory {shown} belongs to node {owner}, not to {name}");
+            }
+            identity.name.clone_from(name);
+        }
+        Ok(identity)
+    }
+
+    pub fn save(&self, identity: &Identity) -> Result<()> {
+        let text = serde_json::to_string_pretty(identity).map_err(Error::internal)?;
+        write_private(&self.identity_file(), &text)
+    }
+
+    /// The secret that was given, or else the one in the data directory, which a new lone agent makes.
+    pub fn secret(&self, config: &Config, identity: &Identity) -> Result<Secret> {
+        let file = self.directory.join("secret");
+        match &config.secret {
+            Some(secret) => Ok(secret.clone()),
+            None if file.exists() || (config.is_lone() && identity.cluster.is_none()) => {
+                stored_credential("the cluster secret", &file)
+            }
+            None => bail!(CONFIG_FILE_ERROR, "the cluster secret is needed: give --secret-file or GRIDIRON_SECRET"),
+        }
+    }
+
+    /// The password for a cluster that is founded with none given.
+    pub fn admin_password(&self) -> Result<Secret> {
+        stored_credential("the password of the user admin", &self.directory.join("admin-password"))
+    }
+}
+
+fn new_identity(config: &Config) -> Identity {
+    let id = NodeId(rand::random());
+    let host = host_name();
+    // Several agents may share a host, so its bare name is taken only where the founders ask for it.
+    let name = if config.founders.contains(&host) { host } else { format!("{host:.58}-{:04x}", id.0 as u16) };
+    Identity { format: FORMAT, id, name, cluster: None, addresses: BTreeMap::new() }
+}
+
+fn parse_identity(file: &Path, bytes: &[u8]) -> Result<Identity> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let damaged = |cause| Error::new(SqlState::DATA_CORRUPTED, format!("{} is damaged: {cause}", file.display()));
+    let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if format != FORMAT {
+        bail!(FEATURE_NOT_SUPPORTED, "{} has format {format}, and this version reads {FORMAT}", file.display());
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+fn stored_credential(what: &str, file: &Path) -> Result<Secret> {
+    if !file.exists() {
+        write_private(file, &Alphanumeric.sample_string(&mut rand::rng(), GENERATED_CREDENTIAL_CHARACTERS))?;
+    }
+    tracing::info!("{what} is in {}", file.display());
+    Secret::from_file(file)
+}
+
+/// Replaces a file, whole and durably, with one that only its owner can read.
+fn write_private(file: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let (directory, unfinished) = (file.with_file_name(""), file.with_extension("new"));
+        DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        let mut output = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&unfinished)?;
+        writeln!(output, "{text}")?;
+        output.sync_all()?;
+        fs::rename(&unfinished, file)?;
+        // The directory may be new too, so its own name needs a sync.
+        [directory.join(".."), directory].iter().try_for_each(|directory| File::open(directory)?.sync_all())
+    };
+    write().map_err(|cause| Error::io(format!("could not write {}", file.display()), &cause))
+}

@@ -1,0 +1,87 @@
+//! What Raft holds, and the commands that change it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use gridiron_cluster::{ClusterMap, MapChange, Member};
+use gridiron_shared::{Epoch, NodeId, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::Settings;
+
+/// Any of these may be committed twice, when its proposer did not hear the first time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    Found {
+        settings: Settings,
+        founders: BTreeMap<NodeId, Member>,
+    },
+    /// `replaces` is the member of the same name, which the leader has found to be gone.
+    Admit {
+        node: NodeId,
+        member: Member,
+        replaces: Option<NodeId>,
+    },
+    Start {
+        node: NodeId,
+        generation: u64,
+        zone: Option<String>,
+    },
+    Change(MapChange),
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// How a command fared, and the map's epoch after it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub refusal: Option<gridiron_shared::Error>,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    pub settings: Option<Arc<Settings>>,
+    pub map: ClusterMap,
+    /// The generation of each member's latest run.
+    pub runs: BTreeMap<NodeId, u64>,
+}
+
+impl State {
+    pub fn apply(&mut self, command: Command) -> Outcome {
+        Outcome { refusal: self.try_apply(command).err(), epoch: self.map.epoch }
+    }
+
+    fn try_apply(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Found { .. } if self.map.is_founded() => {}
+            Command::Found { settings, founders } => {
+                self.map = ClusterMap::found(founders, settings.shards)?;
+                self.settings = Some(Arc::new(settings));
+            }
+            Command::Admit { node, .. } if self.map.members.contains_key(&node) => {}
+            Command::Admit { node, member, replaces } => {
+                if let Some(namesake) = self.map.named(&member.name) {
+                    if replaces != Some(namesake) {
+                        bail!(CONFIG_FILE_ERROR, "the cluster already has a node with the name {}", member.name);
+                    }
+                    self.map.supersede(namesake);
+                    self.runs.retain(|node, _| self.map.members.contains_key(node));
+                }
+                self.map.admit(node, member);
+            }
+            Command::Start { node, generation, .. } if self.runs.get(&node) == Some(&generation) => {}
+            Command::Start { node, generation, zone } => {
+                self.map.start(node, zone)?;
+                self.runs.insert(node, generation);
+            }
+            Command::Change(change) => self.map.apply(&change)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! The HTTP port, for supervisors and monitoring. It needs no credential, so it tells nothing about the data.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::serve::Listener;
+use gridiron_node::Node;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::metrics;
+
+/// A further connection closes the oldest, so idle ones neither use up file descriptors nor lock a supervisor out.
+const MAX_HTTP_CONNECTIONS: usize = 256;
+const MAX_HTTP_REQUEST_SECONDS: u64 = 10;
+const MAX_HTTP_HEADER_BYTES: usize = 16 << 10;
+
+pub async fn serve(mut listener: TcpListener, node: Arc<Node>) {
+    let routes = Router::new()
+        .route("/health", get(async || "ok\n"))
+        .route("/ready", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(node);
+    let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
+    loop {
+        let (socket, _) = Listener::accept(&mut listener).await;
+        open.retain(|connection| !connection.is_finished());
+        if open.len() >= MAX_HTTP_CONNECTIONS {
+            open.pop_front().inspect(|oldest| oldest.abort());
+        }
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_HTTP_HEADER_BYTES)
+            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes.clone()));
+        open.push_back(tokio::spawn(timeout(Duration::from_secs(MAX_HTTP_REQUEST_SECONDS), connection)));
+    }
+}
+
+async fn ready(State(node): State<Arc<Node>>) -> impl IntoResponse {
+    if node.is_ready() {
+        return (StatusCode::OK, "ready\n".to_owned());
+    }
+    let awaited = node.membership().awaited();
+    let reason = match (awaited.is_empty(), node.membership().has_quorum()) {
+        (false, _) => format!("waiting for {}", awaited.join(", ")),
+        (true, false) => "waiting for a quorum".to_owned(),
+        (true, true) => "starting".to_owned(),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}\n"))
+}
+
+async fn metrics(State(node): State<Arc<Node>>) -> impl IntoResponse {
+    let text = metrics::render(&node).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok::<_, StatusCode>(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
