@@ -1,8 +1,9 @@
 //! Gives each token of a date or time its meaning, in PostgreSQL's `MDY` order where the text leaves it open.
 
 use super::Fault;
+use super::keywords::{Keyword, is_keyword};
 use super::tokens::{Clock, Token, field_value, split_fraction, tokenize};
-use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR, MONTH_NAMES, WEEKDAY_NAMES};
+use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR};
 use crate::zone::{self, Abbreviation};
 use crate::{Settings, Zone};
 
@@ -37,70 +38,27 @@ impl Moment {
 }
 
 pub(super) fn read_moment(text: &str, settings: &Settings) -> Result<Reading> {
-    let fields = Fields::read(text, settings, false)?;
-    let (days, micros) = (fields.days()?, fields.micros()?);
-    match fields.special {
-        Some(special) => Ok(special),
-        None => Ok(Reading::Finite(Moment { days: days.ok_or(Fault::Syntax)?, micros, zone: fields.zone })),
-    }
+    tokenize(text, is_keyword, |tokens| match tokens {
+        [Token::Word("infinity") | Token::Signed { negative: false, text: "infinity" }] => Ok(Reading::Infinity),
+        [Token::Signed { negative: true, text: "infinity" }] => Ok(Reading::NegativeInfinity),
+        [Token::Word("epoch")] => Ok(Reading::Finite(Moment { days: 0, micros: 0, zone: Some(GivenZone::Offset(0)) })),
+        _ => {
+            let fields = Fields::read(tokens, settings, false)?;
+            let (days, micros) = (fields.days()?, fields.micros()?);
+            Ok(Reading::Finite(Moment { days: days.ok_or(Fault::Syntax)?, micros, zone: fields.zone }))
+        }
+    })
 }
 
 /// Reads a time of day. A date and a zone are checked, and then mean nothing.
 pub(super) fn read_time(text: &str, settings: &Settings) -> Result<i64> {
-    let fields = Fields::read(text, settings, true)?;
+    let fields = tokenize(text, is_keyword, |tokens| Fields::read(tokens, settings, true))?;
     let (days, micros) = (fields.days()?, fields.micros()?);
     let needs_date = matches!(&fields.zone, Some(GivenZone::Named(zone)) if zone.fixed_offset().is_none());
-    if fields.clock.is_none() || fields.special.is_some() || (days.is_none() && (needs_date || fields.month.is_some()))
-    {
+    if fields.clock.is_none() || (days.is_none() && (needs_date || fields.month.is_some())) {
         return Err(Fault::Syntax);
     }
     Ok(micros)
-}
-
-#[derive(Clone, Copy)]
-enum Keyword {
-    Month(i32),
-    Weekday,
-    Meridiem {
-        afternoon: bool,
-    },
-    Era {
-        before_christ: bool,
-    },
-    Now,
-    /// Days from today.
-    Today(i32),
-    Midnight,
-    Epoch,
-    Infinity,
-    /// The `T` of ISO 8601.
-    TimeFollows,
-    JulianDayFollows,
-    Noise,
-}
-
-impl Keyword {
-    fn find(word: &str) -> Option<Keyword> {
-        let is_name = |name: &&str| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
-        Some(match word {
-            "t" => Keyword::TimeFollows,
-            "am" | "pm" => Keyword::Meridiem { afternoon: word == "pm" },
-            "ad" | "bc" => Keyword::Era { before_christ: word == "bc" },
-            "now" => Keyword::Now,
-            "today" => Keyword::Today(0),
-            "tomorrow" => Keyword::Today(1),
-            "yesterday" => Keyword::Today(-1),
-            "allballs" => Keyword::Midnight,
-            "epoch" => Keyword::Epoch,
-            "infinity" => Keyword::Infinity,
-            "j" | "jd" | "julian" => Keyword::JulianDayFollows,
-            "at" | "on" => Keyword::Noise,
-            "sept" => Keyword::Month(9),
-            "tues" | "weds" | "thur" | "thurs" => Keyword::Weekday,
-            _ if WEEKDAY_NAMES.iter().any(is_name) => Keyword::Weekday,
-            _ => Keyword::Month(MONTH_NAMES.iter().position(is_name)? as i32 + 1),
-        })
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -127,7 +85,6 @@ struct Fields {
     clock: Option<Clock>,
     afternoon: Option<bool>,
     zone: Option<GivenZone>,
-    special: Option<Reading>,
 }
 
 fn set<T>(field: &mut Option<T>, value: T) -> Result<()> {
@@ -135,28 +92,20 @@ fn set<T>(field: &mut Option<T>, value: T) -> Result<()> {
 }
 
 impl Fields {
-    fn read(text: &str, settings: &Settings, time_only: bool) -> Result<Fields> {
-        tokenize(
-            text,
-            |word| Keyword::find(word).is_some(),
-            |tokens| {
-                let mut fields = Fields { time_only, ..Fields::default() };
-                // For type `time`, only a first token that has a time or a zone after it can be a date.
-                let mut rest = match tokens {
-                    [Token::Compound(date), Token::Clock(_), ..] | [Token::Compound(date), .., Token::Compound(_)]
-                        if time_only =>
-                    {
-                        fields.take_date(date)?;
-                        &tokens[1..]
-                    }
-                    _ => tokens,
-                };
-                while let Some(token) = rest.split_off_first() {
-                    fields.take(*token, &mut rest, settings)?;
-                }
-                Ok(fields)
-            },
-        )
+    fn read(mut tokens: &[Token], settings: &Settings, time_only: bool) -> Result<Fields> {
+        let mut fields = Fields { time_only, ..Fields::default() };
+        // For type `time`, only a first token that has a time or a zone after it can be a date.
+        if time_only
+            && let [Token::Compound(date), Token::Clock(_), ..] | [Token::Compound(date), .., Token::Compound(_)] =
+                tokens
+        {
+            fields.take_date(date)?;
+            tokens = &tokens[1..];
+        }
+        while let Some(token) = tokens.split_off_first() {
+            fields.take(*token, &mut tokens, settings)?;
+        }
+        Ok(fields)
     }
 
     fn take(&mut self, token: Token, rest: &mut &[Token], settings: &Settings) -> Result<()> {
@@ -167,9 +116,6 @@ impl Fields {
                 self.take_time_or_zone(text)
             }
             Token::Compound(text) => self.take_date(text),
-            Token::Signed { negative, text: "infinity" } => {
-                set(&mut self.special, if negative { Reading::NegativeInfinity } else { Reading::Infinity })
-            }
             Token::Signed { negative, text } => self.take_offset(negative, text),
             Token::Word(word) => match (Keyword::find(word), Abbreviation::find(word)) {
                 (Some(keyword), _) => self.take_keyword(keyword, rest, settings),
@@ -203,10 +149,6 @@ impl Fields {
             }
             Keyword::Today(days_ahead) => self.set_day_number(now()?.0 + days_ahead),
             Keyword::Midnight => self.set_micros(0).and(set(&mut self.zone, GivenZone::Offset(0))),
-            Keyword::Epoch => {
-                set(&mut self.special, Reading::Finite(Moment { days: 0, micros: 0, zone: Some(GivenZone::Offset(0)) }))
-            }
-            Keyword::Infinity => set(&mut self.special, Reading::Infinity),
             Keyword::TimeFollows => match rest.first() {
                 Some(Token::Clock(_) | Token::Number(_) | Token::Compound(_)) if self.expects_time() => Ok(()),
                 _ => Err(Fault::Syntax),
@@ -263,7 +205,7 @@ impl Fields {
         }
         parts().filter(|part| !is_word(part)).try_for_each(|number| self.take_date_part(number))?;
         self.month_is_named |= named_before;
-        let came_first = self.clock.is_none() && self.weekday.is_none();
+        let came_first = self.clock.is_none() && self.weekday.is_none() && self.before_christ.is_none();
         if self.has_date() && came_first { Ok(()) } else { Err(Fault::Syntax) }
     }
 

@@ -5,6 +5,7 @@
 
 mod fields;
 mod iso;
+mod keywords;
 mod output;
 mod tokens;
 

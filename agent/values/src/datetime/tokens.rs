@@ -21,7 +21,7 @@ pub(crate) enum Token<'a> {
     },
 }
 
-/// Gives the tokens, in lower case, to a reader. A digit may follow a keyword directly, as in `3days4hours`; after any
+/// Gives the tokens, in lower case, to a reader. A digit may follow a keyword directly, as in `1h30m` or `t0405`; after any
 /// other word it is part of a zone's name.
 pub(crate) fn tokenize<T>(
     text: &str,

@@ -44,7 +44,7 @@ pub(super) fn read(text: &str, first: IntervalField, last: IntervalField) -> Res
     // From right to left, so that a unit is known before its number.
     tokenize(
         text,
-        |word| find_unit(word).is_some(),
+        |word| matches!(word, "y" | "mon" | "d" | "h" | "m" | "s"),
         |tokens| tokens.iter().rev().try_for_each(|token| quantities.take(*token)),
     )?;
     let Quantities { sum, given, ago, .. } = quantities;

@@ -95,7 +95,9 @@ impl Zone {
             return Err(Error::unsupported("a POSIX time zone with daylight saving time")
                 .with_hint("Use a name such as Europe/Berlin."));
         }
-        Ok(Some(Zone(Rules::Fixed { posix_name: name.to_ascii_uppercase().into(), offset })))
+        // As a setting, a bare number counts eastwards, so it needs an empty label to keep its meaning.
+        let label = if name.parse::<i32>().is_ok() { "<>" } else { "" };
+        Ok(Some(Zone(Rules::Fixed { posix_name: format!("{label}{}", name.to_ascii_uppercase()).into(), offset })))
     }
 
     /// What `SHOW TimeZone` prints.
