@@ -27,7 +27,7 @@ id! {
     ShardId(u16)
 }
 id! {
-    /// A table. It is drawn at random, so a table that takes a dropped one's name never sees its rows.
+    /// A table. No id is used twice, so a table that takes a dropped one's name never sees its rows.
     TableId(u64)
 }
 id! {
@@ -64,4 +64,13 @@ impl fmt::Display for TransactionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.started, self.sequence)
     }
+}
+
+/// A participant's promise that it can commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vote {
+    /// The commit will not be earlier than this.
+    pub at: Timestamp,
+    /// The shard that will hold the outcome.
+    pub home: ShardId,
 }

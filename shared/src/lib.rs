@@ -8,6 +8,6 @@ pub mod schema;
 pub mod types;
 
 pub use error::{Error, Result, SqlState};
-pub use ids::{Epoch, NodeId, ShardId, TableId, Timestamp, TransactionId};
+pub use ids::{Epoch, NodeId, ShardId, TableId, Timestamp, TransactionId, Vote};
 pub use schema::{Column, Placement, Table};
 pub use types::SqlType;

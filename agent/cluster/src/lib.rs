@@ -1,6 +1,8 @@
 //! The cluster's decisions as pure state machines: nothing here has a clock, a socket or a thread.
 
+pub mod ledger;
 pub mod map;
 pub mod placement;
+pub mod waits;
 
 pub use map::{ClusterMap, MapChange, Member, ShardPlacement};

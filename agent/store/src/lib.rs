@@ -22,7 +22,7 @@ pub use files::{Disk, File, FileSystem};
 pub use log::Position;
 pub use piece::{Piece, ReadView};
 pub use rows::{Batch, Shape, hashes_alike, shards_of};
-pub use shard::{Outcome, Staging, Vote};
+pub use shard::{Outcome, Staging};
 pub use store::{Prepared, Store};
 pub use transfer::Export;
 

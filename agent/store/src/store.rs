@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState, TableId, Timestamp, TransactionId};
+use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState, TableId, Timestamp, TransactionId, Vote};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::files::FileSystem;
 use crate::log::{Log, Position};
 use crate::piece::{Piece, ReadView};
 use crate::rows::{Batch, Shape};
-use crate::shard::{Change, Entry, Kept, Loader, Outcome, Pending, Shard, Staging, Vote};
+use crate::shard::{Change, Entry, Kept, Loader, Outcome, Pending, Shard, Staging};
 
 /// A log past this size forces a checkpoint. It bounds the tails, and the time that a restart takes.
 const CHECKPOINT_LOG_BYTES: u64 = 16 << 20;
@@ -87,7 +87,12 @@ impl Store {
 
     /// Whether [`Store::spill`] has work to do.
     pub fn should_spill(&self, shard: ShardId, transaction: TransactionId) -> bool {
-        self.kept(shard).is_ok_and(|kept| kept.state.lock().pending.get(&transaction).is_some_and(Pending::is_full))
+        self.kept(shard).is_ok_and(|kept| kept.should_seal(transaction, Pending::is_full))
+    }
+
+    /// Whether [`Store::seal`] has work to do.
+    pub fn should_seal(&self, shard: ShardId, transaction: TransactionId) -> bool {
+        self.kept(shard).is_ok_and(|kept| kept.should_seal(transaction, Pending::is_too_large_for_log))
     }
 
     /// Moves a growing transaction's rows from memory to arenas. It may go on writing meanwhile.
@@ -171,6 +176,11 @@ impl Store {
         self.log.get().map_or(Ok(()), |log| log.sync(log.next()))
     }
 
+    /// Syncs the log, and records that it is synced.
+    pub fn close(&self) -> Result<()> {
+        self.log.get().map_or(Ok(()), Log::confirm)
+    }
+
     pub fn prepared(&self) -> BTreeMap<TransactionId, Prepared> {
         let mut found = BTreeMap::new();
         for kept in self.all_kept() {
@@ -199,7 +209,7 @@ impl Store {
             let shard = kept.state.lock();
             found.extend(shard.outcomes.iter().map(|(transaction, outcome)| (shard.id, *transaction, outcome.clone())));
         }
-        self.sync().map(|()| found)
+        if found.is_empty() { Ok(found) } else { self.sync().map(|()| found) }
     }
 
     /// Drops outcomes that every participant has on disk.

@@ -80,12 +80,13 @@ impl Kept {
         Arc::new(Kept { state: Mutex::new(shard), last_arena: Mutex::new(last_arena) })
     }
 
+    pub fn should_seal(&self, transaction: TransactionId, wanted: fn(&Pending) -> bool) -> bool {
+        self.state.lock().pending.get(&transaction).is_some_and(wanted)
+    }
+
     /// Writes a transaction's rows in memory as arenas, if it is still `wanted`.
     pub fn seal(&self, files: &dyn FileSystem, transaction: TransactionId, wanted: fn(&Pending) -> bool) -> Result<()> {
         let is_wanted = |pending: &Pending| pending.vote.is_none() && wanted(pending);
-        if !self.state.lock().pending.get(&transaction).is_some_and(is_wanted) {
-            return Ok(());
-        }
         let mut last_arena = self.last_arena.lock();
         let mut shard = self.state.lock();
         let id = shard.id;

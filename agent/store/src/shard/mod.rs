@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use checkpoint::{Kept, last_arena, list, manifest_path, shard_of_file, sweep};
-use gridiron_shared::{Epoch, Error, Result, ShardId, TableId, Timestamp, TransactionId};
+use gridiron_shared::{Epoch, Error, Result, ShardId, TableId, Timestamp, TransactionId, Vote};
 use serde::{Deserialize, Serialize};
 pub use staging::Staging;
 pub use stored::{Loader, Manifest, StoredWrites};
@@ -21,15 +21,6 @@ use crate::partition::{Body, Partition};
 use crate::rows::{Probe, Shape};
 
 pub const DIRECTORY: &str = "shards";
-
-/// A participant's promise that it can commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vote {
-    /// The commit will not be earlier than this.
-    pub at: Timestamp,
-    /// The shard that will hold the outcome.
-    pub home: ShardId,
-}
 
 /// A commit that its home shard remembers until the other participants have it on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
