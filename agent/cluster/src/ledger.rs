@@ -56,8 +56,11 @@ pub struct Ledger {
 
 /// The error for a transaction of which a node has dropped something.
 pub fn lost() -> Error {
-    Error::new(SqlState::SERIALIZATION_FAILURE, "the transaction was ended by a node that restarted or lost touch with it")
-        .with_hint("Nothing of it was committed. Run it again.")
+    Error::new(
+        SqlState::SERIALIZATION_FAILURE,
+        "the transaction was ended by a node that restarted or lost touch with it",
+    )
+    .with_hint("Nothing of it was committed. Run it again.")
 }
 
 impl Ledger {
@@ -131,9 +134,16 @@ impl Ledger {
     }
 
     /// Takes in a vote from before a restart.
-    pub fn recover(&mut self, transaction: TransactionId, vote: Vote, shards: BTreeSet<ShardId>, tables: BTreeSet<TableId>) {
+    pub fn recover(
+        &mut self,
+        transaction: TransactionId,
+        vote: Vote,
+        shards: BTreeSet<ShardId>,
+        tables: BTreeSet<TableId>,
+    ) {
         self.observe(vote.at);
-        self.writers.insert(transaction, Writer { shards, tables, vote: Some(vote), released: true, ..Writer::default() });
+        self.writers
+            .insert(transaction, Writer { shards, tables, vote: Some(vote), released: true, ..Writer::default() });
     }
 
     /// Notes that a claimed transaction's writes are published or discarded.
@@ -154,8 +164,7 @@ impl Ledger {
     /// The transactions that may yet commit to these tables at or before `at`.
     pub fn undecided(&self, tables: &[TableId], at: Timestamp) -> impl Iterator<Item = &Writer> {
         self.writers.values().filter(move |writer| {
-            writer.vote.is_some_and(|vote| vote.at <= at)
-                && tables.iter().any(|table| writer.tables.contains(table))
+            writer.vote.is_some_and(|vote| vote.at <= at) && tables.iter().any(|table| writer.tables.contains(table))
         })
     }
 

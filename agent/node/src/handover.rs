@@ -53,7 +53,9 @@ impl Node {
         let mut busy = BTreeSet::new();
         while let Some(attempt) = self.due(&self.map()).into_iter().find(|attempt| !busy.contains(&attempt.shard)) {
             match self.hand_over(attempt).await {
-                Ok(true) => tracing::info!(shard = %attempt.shard, to = self.map().name_of(attempt.to), "handed over a shard"),
+                Ok(true) => {
+                    tracing::info!(shard = %attempt.shard, to = self.map().name_of(attempt.to), "handed over a shard")
+                }
                 Ok(false) => {
                     busy.insert(attempt.shard);
                     sleep(RETRY).await;
@@ -69,13 +71,16 @@ impl Node {
     }
 
     fn due(&self, map: &ClusterMap) -> Vec<Attempt> {
-        let lacking = map.members.keys().filter(|&&node| map.replicated.holders().all(|holder| holder != node));
-        let moves = placement::moves(map).into_iter().map(|due| (due.shard, due.to));
+        // Joins read replicated tables wherever the primaries are, so a node gets those first.
+        let lacks = |node: NodeId| map.replicated.holders().all(|holder| holder != node);
+        let lacking = map.members.keys().filter(|&&node| lacks(node));
+        let moves = placement::moves(map).into_iter().filter(|due| !lacks(due.to)).map(|due| (due.shard, due.to));
         let mine = lacking.map(|&node| (ShardId::REPLICATED, node)).chain(moves).filter_map(|(shard, to)| {
             let placement = map.placement(shard).filter(|placement| placement.primary == self.id())?;
             Some(Attempt { shard, epoch: placement.epoch, to })
         });
-        let is_up = |node| self.membership.peers().iter().any(|peer| peer.id == Some(node) && peer.state == PeerState::Up);
+        let is_up =
+            |node| self.membership.peers().iter().any(|peer| peer.id == Some(node) && peer.state == PeerState::Up);
         mine.filter(|attempt| is_up(attempt.to)).collect()
     }
 

@@ -57,18 +57,33 @@ pub enum Request {
     /// To the home, once all others have prepared: vote and commit in one step, and remember it for their shards.
     Decide(Ballot, Vec<ShardId>),
     /// These transactions committed at these times. With `durably`, the answer waits for the disk.
-    Committed { outcomes: Vec<(TransactionId, Timestamp)>, durably: bool },
+    Committed {
+        outcomes: Vec<(TransactionId, Timestamp)>,
+        durably: bool,
+    },
     /// The coordinator is done with the transaction: discard it or, if it is prepared, ask its home.
     Release(TransactionId),
     /// To a home: when did it commit? If it has not, it now never will.
     Resolve(TransactionId, ShardId),
     /// To a coordinator: which of these have ended?
     Ended(Vec<TransactionId>),
-    Pin { transaction: TransactionId, number: u32, tables: Vec<TableId>, writes: u64 },
-    Unpin { transaction: TransactionId, number: u32 },
+    Pin {
+        transaction: TransactionId,
+        number: u32,
+        tables: Vec<TableId>,
+        writes: u64,
+    },
+    Unpin {
+        transaction: TransactionId,
+        number: u32,
+    },
     Waits,
     Sizes,
-    Receive { shard: ShardId, epoch: Epoch, parcel: Parcel },
+    Receive {
+        shard: ShardId,
+        epoch: Epoch,
+        parcel: Parcel,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +131,9 @@ impl Node {
             return Ok(self.pin(transaction, number, &tables, writes).await.map(|()| Reply::Done));
         }
         // In a task of its own, as a peer's would be, so that a caller that gives up cannot stop it halfway.
-        tokio::spawn(self.clone().handle(request)).await.map_err(|cause| CallError::OutcomeUnknown(Error::internal(cause)))
+        tokio::spawn(self.clone().handle(request))
+            .await
+            .map_err(|cause| CallError::OutcomeUnknown(Error::internal(cause)))
     }
 
     /// Sends a request whose loss the receiver makes good by itself.
@@ -139,12 +156,18 @@ impl Node {
                 Request::Write(write) => return self.write(write).await.map(Reply::Written),
                 Request::Seal(transaction) => self.seal(transaction).await?,
                 Request::Prepare(ballot) => _ = self.vote(ballot, None).await?,
-                Request::Decide(ballot, others) => return self.vote(ballot, Some(others)).await.map(Some).map(Reply::Outcome),
+                Request::Decide(ballot, others) => {
+                    return self.vote(ballot, Some(others)).await.map(Some).map(Reply::Outcome);
+                }
                 Request::Committed { outcomes, durably } => self.learn(outcomes, durably).await?,
                 Request::Release(transaction) => self.release(transaction).await?,
-                Request::Resolve(transaction, home) => return self.resolve(transaction, home).await.map(Reply::Outcome),
+                Request::Resolve(transaction, home) => {
+                    return self.resolve(transaction, home).await.map(Reply::Outcome);
+                }
                 Request::Ended(transactions) => return Ok(Reply::Ended(self.coordinator.ended(transactions))),
-                Request::Pin { transaction, number, tables, writes } => self.pin(transaction, number, &tables, writes).await?,
+                Request::Pin { transaction, number, tables, writes } => {
+                    self.pin(transaction, number, &tables, writes).await?
+                }
                 Request::Unpin { transaction, number } => self.ledger().unpin(transaction, number),
                 Request::Waits => return Ok(Reply::Waits(self.ledger().waits.clone())),
                 Request::Sizes => return Ok(Reply::Sizes(self.local_partitions())),

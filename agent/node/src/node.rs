@@ -100,7 +100,9 @@ impl Node {
         }
         let present = self.store.shards();
         match held.iter().find(|shard| !present.contains_key(shard)) {
-            Some(shard) => Err(Error::new(SqlState::DATA_CORRUPTED, format!("the data directory has lost shard {shard}"))),
+            Some(shard) => {
+                Err(Error::new(SqlState::DATA_CORRUPTED, format!("the data directory has lost shard {shard}")))
+            }
             None => Ok(()),
         }
     }
@@ -161,12 +163,16 @@ impl Node {
     pub(crate) async fn ready(&self) -> Result<Epoch> {
         let started = self.serving().await?;
         let copied = self.map_where(|map| self.holds(map, ShardId::REPLICATED)).await;
-        copied.map(|_| started).ok_or_else(|| self.not_ready("is still being given the catalog and the replicated tables"))
+        copied
+            .map(|_| started)
+            .ok_or_else(|| self.not_ready("is still being given the catalog and the replicated tables"))
     }
 
     /// Waits until this node has applied the map up to `epoch`.
     pub(crate) async fn map_at(&self, epoch: Epoch) -> Result<Arc<ClusterMap>> {
-        self.map_where(|map| map.epoch >= epoch).await.ok_or_else(|| self.not_ready("is out of touch with its cluster's leader"))
+        self.map_where(|map| map.epoch >= epoch)
+            .await
+            .ok_or_else(|| self.not_ready("is out of touch with its cluster's leader"))
     }
 
     async fn map_where(&self, wanted: impl Fn(&ClusterMap) -> bool) -> Option<Arc<ClusterMap>> {
@@ -202,13 +208,17 @@ impl Node {
         if little || items.is_empty() {
             return items.into_iter().map(|item| work(self, item)).collect();
         }
-        self.blocking(move |node| node.workers().install(|| items.into_par_iter().map(|item| work(node, item)).collect())).await
+        self.blocking(move |node| {
+            node.workers().install(|| items.into_par_iter().map(|item| work(node, item)).collect())
+        })
+        .await
     }
 
     fn workers(&self) -> &rayon::ThreadPool {
         self.workers.get_or_init(|| {
             let threads = WORKERS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from);
-            let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|number| format!("store-{number}"));
+            let builder =
+                rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|number| format!("store-{number}"));
             builder.build().expect("the store's threads can be started")
         })
     }
@@ -239,8 +249,12 @@ impl Node {
 
     /// The size of each partition on every node that is up and answers.
     pub async fn partitions(self: &Arc<Self>) -> Vec<PartitionSize> {
-        let up = self.membership.peers().into_iter().filter(|peer| peer.state == PeerState::Up).filter_map(|peer| peer.id);
+        let up =
+            self.membership.peers().into_iter().filter(|peer| peer.state == PeerState::Up).filter_map(|peer| peer.id);
         let replies = join_all(up.map(|node| self.call(node, Request::Sizes))).await;
-        replies.into_iter().flat_map(|reply| if let Ok(Reply::Sizes(sizes)) = reply { sizes } else { Vec::new() }).collect()
+        replies
+            .into_iter()
+            .flat_map(|reply| if let Ok(Reply::Sizes(sizes)) = reply { sizes } else { Vec::new() })
+            .collect()
     }
 }

@@ -76,14 +76,18 @@ impl Node {
         };
         let mut news = BTreeMap::<NodeId, Vec<(TransactionId, Timestamp)>>::new();
         for (_, transaction, outcome) in &outcomes {
-            holders(&outcome.participants).into_iter().for_each(|node| news.entry(node).or_default().push((*transaction, outcome.at)));
+            holders(&outcome.participants)
+                .into_iter()
+                .for_each(|node| news.entry(node).or_default().push((*transaction, outcome.at)));
         }
         let calls = news.into_iter().map(async |(node, outcomes)| {
             self.call(node, Request::Committed { outcomes, durably: true }).await.ok().map(|_| node)
         });
         let told: BTreeSet<_> = join_all(calls).await.into_iter().flatten().collect();
         let mut settled = BTreeMap::<ShardId, Vec<TransactionId>>::new();
-        for (home, transaction, _) in outcomes.iter().filter(|(.., outcome)| holders(&outcome.participants).is_subset(&told)) {
+        for (home, transaction, _) in
+            outcomes.iter().filter(|(.., outcome)| holders(&outcome.participants).is_subset(&told))
+        {
             settled.entry(*home).or_default().push(*transaction);
         }
         settled.iter().try_for_each(|(home, transactions)| self.store.forget(*home, transactions))

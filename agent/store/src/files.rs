@@ -104,7 +104,11 @@ pub(crate) fn damaged(path: &str, what: impl std::fmt::Display) -> Error {
 pub(crate) const UNFINISHED: &str = ".part";
 
 /// Makes a durable file that is whole or absent.
-pub(crate) fn write_whole(files: &dyn FileSystem, path: &str, fill: impl FnOnce(&dyn File) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write_whole(
+    files: &dyn FileSystem,
+    path: &str,
+    fill: impl FnOnce(&dyn File) -> io::Result<()>,
+) -> Result<()> {
     let unfinished = format!("{path}{UNFINISHED}");
     let write = || {
         let file = files.open(&unfinished)?;

@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::files::{File, FileSystem, HEADER_BYTES, Magic, after_header, could_not, damaged, header, take_u64, write_whole};
+use crate::files::{
+    File, FileSystem, HEADER_BYTES, Magic, after_header, could_not, damaged, header, take_u64, write_whole,
+};
 
 pub const DIRECTORY: &str = "log";
 const MAGIC: &Magic = b"GRID LOG";
@@ -54,7 +56,8 @@ fn path(first: Position) -> String {
 
 fn list(files: &dyn FileSystem) -> Result<Vec<Position>> {
     let names = files.list(DIRECTORY).map_err(could_not("list", DIRECTORY))?;
-    let mut firsts: Vec<_> = names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok().map(Position)).collect();
+    let mut firsts: Vec<_> =
+        names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok().map(Position)).collect();
     firsts.sort();
     Ok(firsts)
 }
@@ -86,7 +89,8 @@ impl End {
     /// Cuts off a torn end, and syncs what a killed process may have left in the page cache.
     fn resume(files: &dyn FileSystem, first: Position, salt: u64, length: usize, next: Position) -> Result<End> {
         let length = length as u64;
-        let opened = files.open(&path(first)).and_then(|file| file.truncate(length).and_then(|()| file.sync()).map(|()| file));
+        let opened =
+            files.open(&path(first)).and_then(|file| file.truncate(length).and_then(|()| file.sync()).map(|()| file));
         Ok(End {
             file: opened.map_err(could_not("open", &path(first)))?,
             first,
@@ -259,7 +263,10 @@ impl Log {
     /// Removes the files before the one that starts at `first`, oldest first so that a crash leaves no gap.
     pub fn trim(&self, first: Position) -> Result<()> {
         for path in list(&*self.files)?.into_iter().filter(|&other| other < first).map(path) {
-            self.files.remove(&path).and_then(|()| self.files.sync_directory(DIRECTORY)).map_err(could_not("remove", &path))?;
+            self.files
+                .remove(&path)
+                .and_then(|()| self.files.sync_directory(DIRECTORY))
+                .map_err(could_not("remove", &path))?;
         }
         Ok(())
     }

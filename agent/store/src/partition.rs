@@ -42,13 +42,22 @@ impl Body {
     }
 
     /// Some columns of the block that has these rows. Rows in memory are copied, since they go on growing.
-    pub fn read(&self, shape: &Shape, columns: impl Iterator<Item = usize>, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+    pub fn read(
+        &self,
+        shape: &Shape,
+        columns: impl Iterator<Item = usize>,
+        rows: Range<usize>,
+    ) -> Result<Vec<ArrayRef>> {
         match self {
             Body::Memory(held) => {
                 let held = held.read();
-                columns.map(|column| held.batch().columns()[column].to_array(&shape.columns[column], rows.clone())).collect()
+                columns
+                    .map(|column| held.batch().columns()[column].to_array(&shape.columns[column], rows.clone()))
+                    .collect()
             }
-            Body::Mapped(segment) => columns.map(|column| segment.block(column, rows.start / BLOCK_ROWS).cloned()).collect(),
+            Body::Mapped(segment) => {
+                columns.map(|column| segment.block(column, rows.start / BLOCK_ROWS).cloned()).collect()
+            }
         }
     }
 }
@@ -69,7 +78,15 @@ pub struct Run {
 impl Run {
     fn new(body: Body, rows: usize, size_bytes: usize) -> Run {
         let open = matches!(body, Body::Memory(_));
-        Run { body, rows, size_bytes, open, dead: RoaringBitmap::new(), recent_inserts: Vec::new(), recent_deletes: Vec::new() }
+        Run {
+            body,
+            rows,
+            size_bytes,
+            open,
+            dead: RoaringBitmap::new(),
+            recent_inserts: Vec::new(),
+            recent_deletes: Vec::new(),
+        }
     }
 
     pub fn mapped(segment: Arc<Segment>) -> Run {
@@ -126,7 +143,8 @@ impl Run {
         let moved = |rows: &RoaringBitmap| (rows - dropped).iter().map(place).collect::<RoaringBitmap>();
         self.dead |= moved(&old.dead);
         self.recent_deletes.extend(old.recent_deletes.iter().map(|(at, rows)| (*at, moved(rows))));
-        self.recent_inserts.extend(old.recent_inserts.iter().map(|(at, rows)| (*at, place(rows.start)..place(rows.end))));
+        self.recent_inserts
+            .extend(old.recent_inserts.iter().map(|(at, rows)| (*at, place(rows.start)..place(rows.end))));
     }
 }
 
@@ -158,7 +176,11 @@ impl Partition {
         let mut found = Vec::new();
         for (place, run) in self.runs.iter().enumerate().filter(|(_, run)| searched(run)) {
             let pairs = run.body.matches(&self.shape, probe)?.into_iter();
-            found.extend(pairs.filter(|(_, row)| !run.dead.contains(*row)).map(|(wanted, row)| Found { wanted, run: place, row }));
+            found.extend(pairs.filter(|(_, row)| !run.dead.contains(*row)).map(|(wanted, row)| Found {
+                wanted,
+                run: place,
+                row,
+            }));
         }
         Ok(found)
     }

@@ -18,7 +18,13 @@ const MAGIC: &Magic = b"GRIDSTOR";
 impl Store {
     /// Recovers the store, if there is one. Otherwise it writes nothing until [`Store::create`].
     pub fn open(files: Arc<dyn FileSystem>) -> Result<Store> {
-        let store = Store { files, log: OnceLock::new(), shards: RwLock::default(), upkeep: Mutex::new(()), failure: OnceLock::new() };
+        let store = Store {
+            files,
+            log: OnceLock::new(),
+            shards: RwLock::default(),
+            upkeep: Mutex::new(()),
+            failure: OnceLock::new(),
+        };
         if store.files.list(".").map_err(could_not("list", "."))?.iter().any(|name| name == MARKER) {
             store.recover()?;
         } else if let Some(name) = shard::list(&*store.files)?.into_iter().find(|name| name.ends_with(".arena")) {
@@ -35,7 +41,10 @@ impl Store {
     pub fn create(&self, shards: &[ShardId]) -> Result<()> {
         let files = &*self.files;
         for directory in [log::DIRECTORY, shard::DIRECTORY] {
-            files.create_directory(directory).and_then(|()| files.sync_directory(".")).map_err(could_not("make", directory))?;
+            files
+                .create_directory(directory)
+                .and_then(|()| files.sync_directory("."))
+                .map_err(could_not("make", directory))?;
         }
         let log = Log::create(self.files.clone())?;
         let manifest = Manifest::default().encode();
@@ -57,7 +66,8 @@ impl Store {
         let names = shard::list(files)?;
         let mut loader = Loader::new(files);
         let mut shards = BTreeMap::<ShardId, (Position, Shard)>::new();
-        for id in names.iter().filter(|name| name.ends_with(".manifest")).filter_map(|name| shard::shard_of_file(name)) {
+        for id in names.iter().filter(|name| name.ends_with(".manifest")).filter_map(|name| shard::shard_of_file(name))
+        {
             let path = shard::manifest_path(id);
             let manifest = Manifest::decode(&path, &files.map(&path).map_err(could_not("read", &path))?)?;
             shards.insert(id, (manifest.position, loader.shard(id, manifest)?));
@@ -67,8 +77,11 @@ impl Store {
         let needed = positions.first().zip(positions.last()).map(|(first, last)| *first..*last);
         let log = Log::recover(self.files.clone(), needed, |position, payload| {
             for entry in postcard::from_bytes::<Vec<Entry>>(payload).map_err(|cause| damaged(log::DIRECTORY, cause))? {
-                let Some((_, shard)) = shards.get_mut(&entry.shard).filter(|(from, _)| *from <= position) else { continue };
-                let committed = if let Change::Commit { transaction, .. } = entry.change { Some(transaction) } else { None };
+                let Some((_, shard)) = shards.get_mut(&entry.shard).filter(|(from, _)| *from <= position) else {
+                    continue;
+                };
+                let committed =
+                    if let Change::Commit { transaction, .. } = entry.change { Some(transaction) } else { None };
                 shard.apply(entry, &mut loader)?;
                 committed.map_or(Ok(()), |transaction| shard.publish(transaction))?;
             }

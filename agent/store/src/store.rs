@@ -40,7 +40,8 @@ impl Store {
     }
 
     pub(crate) fn kept(&self, shard: ShardId) -> Result<Arc<Kept>> {
-        let missing = || Error::new(SqlState::DATA_CORRUPTED, format!("shard {shard} is not in this node's data directory"));
+        let missing =
+            || Error::new(SqlState::DATA_CORRUPTED, format!("shard {shard} is not in this node's data directory"));
         self.shards.read().get(&shard).cloned().ok_or_else(missing)
     }
 
@@ -76,12 +77,26 @@ impl Store {
         sizes.collect()
     }
 
-    pub fn insert(&self, shard: ShardId, transaction: TransactionId, statement: u32, shape: &Arc<Shape>, rows: &Batch) -> Result<Staging> {
+    pub fn insert(
+        &self,
+        shard: ShardId,
+        transaction: TransactionId,
+        statement: u32,
+        shape: &Arc<Shape>,
+        rows: &Batch,
+    ) -> Result<Staging> {
         self.kept(shard)?.state.lock().insert(transaction, statement, shape, rows)
     }
 
     /// Deletes the rows with these `keys`, which have the shape's [`Shape::of_key`].
-    pub fn delete(&self, shard: ShardId, transaction: TransactionId, statement: u32, shape: &Arc<Shape>, keys: &Batch) -> Result<Staging> {
+    pub fn delete(
+        &self,
+        shard: ShardId,
+        transaction: TransactionId,
+        statement: u32,
+        shape: &Arc<Shape>,
+        keys: &Batch,
+    ) -> Result<Staging> {
         self.kept(shard)?.state.lock().delete(transaction, statement, shape, keys)
     }
 
@@ -106,16 +121,26 @@ impl Store {
     }
 
     /// Appends one record with the `changes` of each shard, and applies them. It is not yet durable.
-    fn record(&self, shards: &BTreeSet<ShardId>, mut changes: impl FnMut(&mut Shard) -> Result<Vec<Change>>) -> Result<Position> {
+    fn record(
+        &self,
+        shards: &BTreeSet<ShardId>,
+        mut changes: impl FnMut(&mut Shard) -> Result<Vec<Change>>,
+    ) -> Result<Position> {
         let log = self.log()?;
         self.failure().map_or(Ok(()), Err)?;
         let kept = shards.iter().map(|&shard| self.kept(shard)).collect::<Result<Vec<_>>>()?;
         // Locked in order and held over the append, so that each shard applies its entries in the log's order.
-        let mut locked: BTreeMap<ShardId, MutexGuard<Shard>> = shards.iter().copied().zip(kept.iter().map(|kept| kept.state.lock())).collect();
+        let mut locked: BTreeMap<ShardId, MutexGuard<Shard>> =
+            shards.iter().copied().zip(kept.iter().map(|kept| kept.state.lock())).collect();
         let mut entries = Vec::new();
         for shard in locked.values_mut() {
             let numbered = (shard.index + 1..).zip(changes(shard)?);
-            entries.extend(numbered.map(|(index, change)| Entry { shard: shard.id, epoch: shard.epoch, index, change }));
+            entries.extend(numbered.map(|(index, change)| Entry {
+                shard: shard.id,
+                epoch: shard.epoch,
+                index,
+                change,
+            }));
         }
         if entries.is_empty() {
             return Ok(Position::default());
@@ -134,11 +159,18 @@ impl Store {
     /// the same step, and the vote's home shard remembers that for the outcome's participants.
     ///
     /// An error means that it has not committed, unless the store now has a [`Store::failure`].
-    pub fn prepare(&self, transaction: TransactionId, epochs: &BTreeMap<ShardId, Epoch>, vote: Vote, outcome: Option<&Outcome>) -> Result<()> {
+    pub fn prepare(
+        &self,
+        transaction: TransactionId,
+        epochs: &BTreeMap<ShardId, Epoch>,
+        vote: Vote,
+        outcome: Option<&Outcome>,
+    ) -> Result<()> {
         let shards = epochs.keys().copied().collect();
         let position = self.record(&shards, |shard| {
             shard.epoch = epochs[&shard.id];
-            let pending = shard.pending.get(&transaction).ok_or_else(|| Error::internal("nothing is staged to prepare"))?;
+            let pending =
+                shard.pending.get(&transaction).ok_or_else(|| Error::internal("nothing is staged to prepare"))?;
             let mut changes = vec![Change::Prepare { transaction, vote, writes: pending.stored_writes()? }];
             changes.extend(outcome.map(|outcome| {
                 let participants = if shard.id == vote.home { outcome.participants.clone() } else { Vec::new() };
@@ -152,7 +184,12 @@ impl Store {
 
     /// Ends a transaction: a prepared one with the commit timestamp that its home holds, or any with none, to abort it.
     /// The ending is not synced, since after a crash the home can tell it again.
-    pub fn finish(&self, transaction: TransactionId, shards: &BTreeSet<ShardId>, committed: Option<Timestamp>) -> Result<()> {
+    pub fn finish(
+        &self,
+        transaction: TransactionId,
+        shards: &BTreeSet<ShardId>,
+        committed: Option<Timestamp>,
+    ) -> Result<()> {
         self.record(shards, |shard| {
             let voted = shard.pending.get(&transaction).is_some_and(|pending| pending.vote.is_some());
             Ok(match committed {
@@ -218,7 +255,10 @@ impl Store {
     }
 
     pub fn tables(&self) -> BTreeSet<TableId> {
-        self.all_kept().iter().flat_map(|kept| kept.state.lock().partitions.keys().copied().collect::<Vec<_>>()).collect()
+        self.all_kept()
+            .iter()
+            .flat_map(|kept| kept.state.lock().partitions.keys().copied().collect::<Vec<_>>())
+            .collect()
     }
 
     /// Frees a dropped table's rows. This is not logged: after a restart the caller may need to do it again.

@@ -51,7 +51,10 @@ impl Store {
         let path = shard::manifest_path(id);
         // The manifest goes first, so that a crash never leaves one whose arenas are gone.
         if shard::list(files)?.iter().any(|name| path.ends_with(&format!("/{name}"))) {
-            files.remove(&path).and_then(|()| files.sync_directory(shard::DIRECTORY)).map_err(could_not("remove", &path))?;
+            files
+                .remove(&path)
+                .and_then(|()| files.sync_directory(shard::DIRECTORY))
+                .map_err(could_not("remove", &path))?;
         }
         self.shards.write().remove(&id);
         shard::sweep(files, id, Default::default())

@@ -14,8 +14,11 @@ use crate::messages::{Ballot, Reply, Request, unexpected_reply};
 const LARGE_BYTES: usize = 256 << 10;
 
 pub(crate) fn unknown_outcome(cause: Error) -> Error {
-    Error::new(SqlState::STATEMENT_COMPLETION_UNKNOWN, format!("the transaction may or may not have committed: {cause}"))
-        .with_hint("It is applied whole or not at all. Once the node is back, look for its rows.")
+    Error::new(
+        SqlState::STATEMENT_COMPLETION_UNKNOWN,
+        format!("the transaction may or may not have committed: {cause}"),
+    )
+    .with_hint("It is applied whole or not at all. Once the node is back, look for its rows.")
 }
 
 impl Transaction {
@@ -29,7 +32,8 @@ impl Transaction {
                 return Err(Error::internal("a transaction tried to commit after a failed write"));
             }
             let writers = progress.participants.iter().filter(|(_, participant)| !participant.shards.is_empty());
-            let voters: Vec<_> = writers.map(|(id, participant)| (*id, participant.writes, participant.shards.clone())).collect();
+            let voters: Vec<_> =
+                writers.map(|(id, participant)| (*id, participant.writes, participant.shards.clone())).collect();
             (voters, progress.written.values().cloned().collect::<Vec<_>>(), progress.bytes > LARGE_BYTES)
         };
         let Some((home_node, home)) = self.choose_home() else { return Ok(()) };
@@ -40,7 +44,8 @@ impl Transaction {
 
         let ballot = |writes| Ballot { transaction, writes, home };
         let home_writes = voters.extract_if(.., |(voter, ..)| *voter == home_node).map(|(_, writes, _)| writes).sum();
-        try_join_all(voters.iter().map(|(voter, writes, _)| node.call(*voter, Request::Prepare(ballot(*writes))))).await?;
+        try_join_all(voters.iter().map(|(voter, writes, _)| node.call(*voter, Request::Prepare(ballot(*writes)))))
+            .await?;
         let others = voters.iter().flat_map(|(.., shards)| shards).copied().collect();
         let at = match node.try_call(home_node, Request::Decide(ballot(home_writes), others)).await {
             Ok(Ok(Reply::Outcome(Some(at)))) => at,

@@ -18,13 +18,22 @@ const SHOWN_CHARACTERS: usize = 200;
 pub type Fault = (usize, Error);
 
 pub fn check_nulls(table: &Table, arrays: &[ArrayRef]) -> Result<(), Fault> {
-    let required = arrays.iter().enumerate().filter(|(place, _)| !table.columns[*place].nullable || table.primary_key.contains(place));
-    let first_null = |array: &ArrayRef| array.nulls().filter(|nulls| nulls.null_count() > 0)?.iter().position(|valid| !valid);
-    let Some((row, column)) = required.filter_map(|(place, array)| Some((first_null(array)?, place))).min() else { return Ok(()) };
+    let required = arrays
+        .iter()
+        .enumerate()
+        .filter(|(place, _)| !table.columns[*place].nullable || table.primary_key.contains(place));
+    let first_null =
+        |array: &ArrayRef| array.nulls().filter(|nulls| nulls.null_count() > 0)?.iter().position(|valid| !valid);
+    let Some((row, column)) = required.filter_map(|(place, array)| Some((first_null(array)?, place))).min() else {
+        return Ok(());
+    };
     let (column, name) = (&table.columns[column].name, &table.name);
     let message = format!("null value in column \"{column}\" of relation \"{name}\" violates not-null constraint");
     let detail = format!("Failing row contains ({}).", values(table, arrays, 0..arrays.len(), row));
-    Err((row, Error::new(SqlState::NOT_NULL_VIOLATION, message).with_detail(detail).with_table(name).with_column(column)))
+    Err((
+        row,
+        Error::new(SqlState::NOT_NULL_VIOLATION, message).with_detail(detail).with_table(name).with_column(column),
+    ))
 }
 
 pub fn repeated_key(table: &Table, arrays: &[ArrayRef], row: usize) -> Error {
@@ -42,7 +51,9 @@ fn values(table: &Table, arrays: &[ArrayRef], columns: impl Iterator<Item = usiz
     let text = |column: usize| {
         let writer = ColumnWriter::new(&arrays[column], &table.columns[column].sql_type, &Settings::default());
         let text = writer.ok().and_then(|writer| writer.text(row)).unwrap_or_else(|| "null".to_owned());
-        text.char_indices().nth(SHOWN_CHARACTERS).map_or_else(|| text.clone(), |(end, _)| format!("{}...", &text[..end]))
+        text.char_indices()
+            .nth(SHOWN_CHARACTERS)
+            .map_or_else(|| text.clone(), |(end, _)| format!("{}...", &text[..end]))
     };
     columns.map(text).collect::<Vec<_>>().join(", ")
 }
@@ -56,7 +67,8 @@ pub fn slices(arrays: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>, Fau
     let offsets: Vec<&[i32]> = offsets.collect();
     let fixed: usize = arrays.iter().map(|array| array.data_type().primitive_width().unwrap_or(8)).sum();
     let bytes = |range: Range<usize>| {
-        fixed * range.len() + offsets.iter().map(|offsets| (offsets[range.end] - offsets[range.start]) as usize).sum::<usize>()
+        fixed * range.len()
+            + offsets.iter().map(|offsets| (offsets[range.end] - offsets[range.start]) as usize).sum::<usize>()
     };
     let mut slices = Vec::new();
     let mut start = 0;

@@ -58,17 +58,20 @@ impl Transaction {
     pub async fn snapshot(&self, tables: &[Arc<Table>]) -> Result<Snapshot> {
         let (running, node) = (self.running().await?.clone(), &self.node);
         let (transaction, number) = (running.id, self.pins.fetch_add(1, Ordering::Relaxed));
-        let view = ReadView { timestamp: Default::default(), transaction, statement: self.statement.load(Ordering::Relaxed) };
+        let view =
+            ReadView { timestamp: Default::default(), transaction, statement: self.statement.load(Ordering::Relaxed) };
         let mut snapshot = Snapshot { running, number, pinned: BTreeSet::new(), view, map: node.map() };
         let partitioned = tables.iter().any(|table| !table.is_replicated());
-        let primaries = |map: &ClusterMap| map.shards.iter().filter(|_| partitioned).map(|shard| shard.primary).collect::<Vec<_>>();
+        let primaries =
+            |map: &ClusterMap| map.shards.iter().filter(|_| partitioned).map(|shard| shard.primary).collect::<Vec<_>>();
         loop {
             let (map, expected) = (snapshot.map.clone(), primaries(&snapshot.map));
             let readers: BTreeSet<_> = expected.iter().copied().chain([node.id()]).collect();
             snapshot.pinned.extend(&readers);
             let pins = readers.iter().map(async |&reader| {
                 let writes = self.progress.lock().participants.get(&reader).map_or(0, |participant| participant.writes);
-                let pin = Request::Pin { transaction, number, tables: tables.iter().map(|table| table.id).collect(), writes };
+                let pin =
+                    Request::Pin { transaction, number, tables: tables.iter().map(|table| table.id).collect(), writes };
                 node.try_call(reader, pin).await.map_err(|error| naming_shards(&map, reader, error.into()))?
             });
             try_join_all(pins).await?;

@@ -61,7 +61,13 @@ impl Transaction {
     }
 
     /// Gives the first row whose key is taken, if any.
-    async fn insert_slice(&self, table: &Table, shape: &Arc<Shape>, columns: &[ArrayRef], slice: Range<usize>) -> Result<Option<usize>> {
+    async fn insert_slice(
+        &self,
+        table: &Table,
+        shape: &Arc<Shape>,
+        columns: &[ArrayRef],
+        slice: Range<usize>,
+    ) -> Result<Option<usize>> {
         let started = self.running().await?.id.started;
         let shard_count = self.node.map().shards.len();
         let mut arrays: Vec<_> = columns.iter().map(|array| array.slice(slice.start, slice.len())).collect();
@@ -76,16 +82,21 @@ impl Transaction {
                 counts.map(|count| ShardId(stripe(count) as u16)).collect()
             }
             None => {
-                let key: Vec<_> = table.affinity_key().iter().map(|&column| (&shape.columns[column], &arrays[column])).collect();
+                let key: Vec<_> =
+                    table.affinity_key().iter().map(|&column| (&shape.columns[column], &arrays[column])).collect();
                 shards_of(&key, shard_count)
             }
         };
         let routed = rows_by_shard(&shards, shard_count);
         let (little, gathered_shape) = (slice.len() * arrays.len() < LITTLE_VALUES, shape.clone());
-        let gather = move |_: &_, (shard, rows): (ShardId, Vec<u32>)| Ok((shard, Arc::new(Batch::gathered(&gathered_shape, &arrays, &rows)?)));
+        let gather = move |_: &_, (shard, rows): (ShardId, Vec<u32>)| {
+            Ok((shard, Arc::new(Batch::gathered(&gathered_shape, &arrays, &rows)?)))
+        };
         let batches = self.node.spread(routed, little, gather).await?;
         let refused = self.write(Action::Insert, shape, batches).await?;
-        let row = |&(shard, place): &(ShardId, u32)| (0..shards.len()).filter(|&row| shards[row] == shard).nth(place as usize);
+        let row = |&(shard, place): &(ShardId, u32)| {
+            (0..shards.len()).filter(|&row| shards[row] == shard).nth(place as usize)
+        };
         Ok(refused.iter().filter_map(row).min().map(|row| slice.start + row))
     }
 
@@ -125,7 +136,13 @@ impl Transaction {
         }
     }
 
-    async fn write_to(&self, action: Action, shape: &Arc<Shape>, batches: &Batches, primaries: bool) -> Result<Written> {
+    async fn write_to(
+        &self,
+        action: Action,
+        shape: &Arc<Shape>,
+        batches: &Batches,
+        primaries: bool,
+    ) -> Result<Written> {
         let (map, transaction) = (self.node.map(), self.running().await?.id);
         let statement = self.statement.load(Ordering::Relaxed);
         let mut by_node = BTreeMap::<NodeId, Batches>::new();
@@ -140,7 +157,8 @@ impl Transaction {
             // Listed before it is asked, so that a rollback reaches it whatever becomes of this call.
             self.progress.lock().participants.entry(node).or_default();
             let request = Request::Write(Write { transaction, statement, action, shape: shape.clone(), batches });
-            let reply = self.node.try_call(node, request).await.map_err(|error| naming_shards(&map, node, error.into()))?;
+            let reply =
+                self.node.try_call(node, request).await.map_err(|error| naming_shards(&map, node, error.into()))?;
             let Reply::Written(written) = reply? else { return Err(unexpected_reply()) };
             let mut progress = self.progress.lock();
             let participant = progress.participants.entry(node).or_default();
@@ -161,7 +179,8 @@ fn rows_by_shard(shards: &[ShardId], shard_count: usize) -> Vec<(ShardId, Vec<u3
         return vec![(only, (0..shards.len() as u32).collect())];
     }
     let expected = shards.len() / shard_count * 5 / 4;
-    let mut rows: Vec<_> = (0..shard_count as u16).map(|shard| (ShardId(shard), Vec::with_capacity(expected))).collect();
+    let mut rows: Vec<_> =
+        (0..shard_count as u16).map(|shard| (ShardId(shard), Vec::with_capacity(expected))).collect();
     for (row, shard) in shards.iter().enumerate() {
         rows[usize::from(shard.0)].1.push(row as u32);
     }

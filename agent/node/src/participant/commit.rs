@@ -62,14 +62,20 @@ impl Node {
         match self.blocking(move |node| node.store.prepare(transaction, &epochs, vote, outcome.as_ref())).await {
             Ok(()) if commits => turn.end(Some(vote.at)),
             Ok(()) => {}
-            Err(cause) if commits && self.store.failure().is_some() => return Err(crate::coordinator::unknown_outcome(cause)),
+            Err(cause) if commits && self.store.failure().is_some() => {
+                return Err(crate::coordinator::unknown_outcome(cause));
+            }
             Err(cause) => return Err(cause),
         }
         Ok(vote.at)
     }
 
     /// Commits these transactions where they are still prepared.
-    pub(crate) async fn learn(self: &Arc<Self>, outcomes: Vec<(TransactionId, Timestamp)>, durably: bool) -> Result<()> {
+    pub(crate) async fn learn(
+        self: &Arc<Self>,
+        outcomes: Vec<(TransactionId, Timestamp)>,
+        durably: bool,
+    ) -> Result<()> {
         for (transaction, at) in outcomes {
             self.take_turn(transaction).await.finish(Some(at)).await?;
         }
@@ -90,7 +96,8 @@ impl Node {
             Ok(Reply::Outcome(committed)) => self.take_turn(transaction).await.finish(committed).await,
             Ok(_) => Err(unexpected_reply()),
             Err(cause) => {
-                let message = format!("these rows await the outcome of transaction {transaction}, which is unknown: {cause}");
+                let message =
+                    format!("these rows await the outcome of transaction {transaction}, which is unknown: {cause}");
                 let doubt = Error::new(SqlState::CONNECTION_FAILURE, message);
                 self.ledger().doubt(transaction, doubt.clone());
                 Err(doubt)
@@ -99,7 +106,11 @@ impl Node {
     }
 
     /// Says, as a transaction's home, when it committed. If it has not, it is aborted.
-    pub(crate) async fn resolve(self: &Arc<Self>, transaction: TransactionId, home: ShardId) -> Result<Option<Timestamp>> {
+    pub(crate) async fn resolve(
+        self: &Arc<Self>,
+        transaction: TransactionId,
+        home: ShardId,
+    ) -> Result<Option<Timestamp>> {
         if self.map().placement(home).is_none_or(|placement| placement.primary != self.id()) {
             bail!(SERIALIZATION_FAILURE, "shard {home} has moved from node {}", self.membership.name());
         }

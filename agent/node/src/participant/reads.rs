@@ -10,7 +10,13 @@ use crate::node::{Node, PATIENCE};
 impl Node {
     /// Keeps this node's versions for a snapshot. When it returns, the clock is past every commit to `tables` that
     /// anyone could have seen or been told of.
-    pub(crate) async fn pin(&self, transaction: TransactionId, number: u32, tables: &[TableId], writes: u64) -> Result<()> {
+    pub(crate) async fn pin(
+        &self,
+        transaction: TransactionId,
+        number: u32,
+        tables: &[TableId],
+        writes: u64,
+    ) -> Result<()> {
         let pinned = self.until(|ledger| match ledger.handover {
             Some((shard, Handover::Proposed)) if shard != ShardId::REPLICATED => None,
             _ => Some(ledger.check_writes(transaction, writes).map(|()| ledger.pin(transaction, number))),

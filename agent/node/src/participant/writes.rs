@@ -34,7 +34,8 @@ impl Node {
             }
             batches.iter().all(|(shard, _)| ledger.admits(transaction, *shard)).then(|| {
                 let map = self.map();
-                written.moved = batches.extract_if(.., |(shard, _)| !self.holds(&map, *shard)).map(|(shard, _)| shard).collect();
+                written.moved =
+                    batches.extract_if(.., |(shard, _)| !self.holds(&map, *shard)).map(|(shard, _)| shard).collect();
                 ledger.write(transaction, shape.table, batches.iter().map(|(shard, _)| *shard));
                 Ok(())
             })
@@ -96,9 +97,12 @@ impl Node {
                 return Err(doubt);
             }
             let replies = join_all(self.map().members.keys().map(|&node| self.call(node, Request::Waits))).await;
-            let all = replies.into_iter().flat_map(|reply| if let Ok(Reply::Waits(waits)) = reply { waits } else { Default::default() });
+            let all = replies
+                .into_iter()
+                .flat_map(|reply| if let Ok(Reply::Waits(waits)) = reply { waits } else { Default::default() });
             if waits::must_yield(waiter, &all.collect()) {
-                let detail = format!("Transaction {waiter} waits for a key that {holder} holds, which in turn waits for it.");
+                let detail =
+                    format!("Transaction {waiter} waits for a key that {holder} holds, which in turn waits for it.");
                 return Err(Error::new(SqlState::DEADLOCK_DETECTED, "deadlock detected").with_detail(detail));
             }
         }

@@ -57,7 +57,11 @@ impl Segment {
             if (directory.table, directory.rows as usize, directory.chunks.len()) != expected {
                 return Err(damaged(&self.arena.path, "it holds other rows than its shard expects"));
             }
-            Ok(Opened { arrays: empty_cells(directory.chunks.len()), pages: empty_cells(directory.index.len()), directory })
+            Ok(Opened {
+                arrays: empty_cells(directory.chunks.len()),
+                pages: empty_cells(directory.index.len()),
+                directory,
+            })
         })
     }
 
@@ -68,7 +72,9 @@ impl Segment {
             let buffers = self.arena.read(&opened.directory.chunks[chunk])?;
             // An empty `Bytes` may point anywhere, and Arrow wants even no bytes aligned.
             let buffers = buffers.map(|bytes| if bytes.is_empty() { Buffer::default() } else { Buffer::from(bytes) });
-            Buffers(buffers).into_array(&self.shape.columns[column], rows).map_err(|cause| damaged(&self.arena.path, cause))
+            Buffers(buffers)
+                .into_array(&self.shape.columns[column], rows)
+                .map_err(|cause| damaged(&self.arena.path, cause))
         })
     }
 

@@ -65,7 +65,11 @@ impl Output<'_> {
     fn chunk(&mut self, buffers: [impl AsRef<[u8]>; 3]) -> io::Result<Chunk> {
         let start = self.position() as u32;
         buffers.iter().try_for_each(|buffer| self.put(buffer.as_ref()))?;
-        Ok(Chunk { start, lengths: buffers.each_ref().map(|buffer| buffer.as_ref().len() as u32), checksum: checksum(&buffers) })
+        Ok(Chunk {
+            start,
+            lengths: buffers.each_ref().map(|buffer| buffer.as_ref().len() as u32),
+            checksum: checksum(&buffers),
+        })
     }
 
     fn segment(&mut self, shape: &Shape, batch: &Batch) -> io::Result<Directory> {
@@ -87,9 +91,10 @@ impl Output<'_> {
     fn finish(mut self, segments: Vec<Directory>) -> io::Result<()> {
         let end = self.position();
         let root = Root { data: Written { end }, segments };
-        let directory = rkyv::api::high::to_bytes_in::<_, rkyv::rancor::Error>(&root, IoWriter::with_pos(Vec::new(), end))
-            .map_err(io::Error::other)?
-            .into_inner();
+        let directory =
+            rkyv::api::high::to_bytes_in::<_, rkyv::rancor::Error>(&root, IoWriter::with_pos(Vec::new(), end))
+                .map_err(io::Error::other)?
+                .into_inner();
         self.buffer.extend_from_slice(&directory);
         self.buffer.extend_from_slice(&(end as u64).to_le_bytes());
         self.buffer.extend_from_slice(&xxh3_64(&directory).to_le_bytes());

@@ -56,7 +56,11 @@ impl Batch {
     }
 
     pub fn to_arrays(&self, shape: &Shape) -> Result<Vec<ArrayRef>> {
-        self.columns.iter().zip(&shape.columns).map(|(column, sql_type)| column.to_array(sql_type, 0..self.len())).collect()
+        self.columns
+            .iter()
+            .zip(&shape.columns)
+            .map(|(column, sql_type)| column.to_array(sql_type, 0..self.len()))
+            .collect()
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -40,7 +40,12 @@ pub fn build(hashes: &[u64], slots: usize) -> Vec<u32> {
 }
 
 /// Adds rows numbered from `first`, stopping at one that `repeats` an earlier row.
-pub fn insert_all(slots: &mut [u32], hashes: &[u64], first: u32, repeats: impl Fn(u32, u32) -> bool) -> Result<(), u32> {
+pub fn insert_all(
+    slots: &mut [u32],
+    hashes: &[u64],
+    first: u32,
+    repeats: impl Fn(u32, u32) -> bool,
+) -> Result<(), u32> {
     let mut row = first;
     for group in hashes.chunks(LOOKAHEAD) {
         black_box(group.iter().fold(0, |any, &hash| any | slots[home(hash, slots.len())]));

@@ -166,7 +166,10 @@ mod tests {
         assert_eq!(mix(0), 0xe220_a839_7b1d_cdaf);
         assert_eq!(Kind::Bytes.hash(b""), 0x2d06_8005_38d3_94c2);
         assert_eq!(shards(SqlType::BigInt, Int64Array::from(vec![0, 1, 2])), [21, 13, 14]);
-        assert_eq!(shards(SqlType::Text, StringArray::from(vec![""])), shards(SqlType::BigInt, Int64Array::from(vec![0x2d06_8005_38d3_94c2])));
+        assert_eq!(
+            shards(SqlType::Text, StringArray::from(vec![""])),
+            shards(SqlType::BigInt, Int64Array::from(vec![0x2d06_8005_38d3_94c2]))
+        );
     }
 
     #[test]

@@ -90,12 +90,15 @@ impl Kept {
         let mut last_arena = self.last_arena.lock();
         let mut shard = self.state.lock();
         let id = shard.id;
-        let Some(pending) = shard.pending.get_mut(&transaction).filter(|pending| is_wanted(pending)) else { return Ok(()) };
+        let Some(pending) = shard.pending.get_mut(&transaction).filter(|pending| is_wanted(pending)) else {
+            return Ok(());
+        };
         let mut rewrites = Vec::new();
         for added in pending.tables.values_mut().map(|writes| &mut writes.added) {
             for run in added.runs.iter_mut().filter(|run| run.segment().is_none()) {
                 run.open = false;
-                rewrites.push(Rewrite { shape: added.shape.clone(), sources: vec![(run.clone(), RoaringBitmap::new())] });
+                rewrites
+                    .push(Rewrite { shape: added.shape.clone(), sources: vec![(run.clone(), RoaringBitmap::new())] });
             }
         }
         drop(shard);
@@ -142,7 +145,8 @@ impl Kept {
         log.sync(manifest.position)?;
         let manifest = manifest.encode();
         write_whole(files, &manifest_path(id), |file| file.write_at(&manifest, 0))?;
-        let arenas: BTreeMap<_, _> = arenas(partitions.values()).chain(&pending).map(|arena| (arena.id, arena.clone())).collect();
+        let arenas: BTreeMap<_, _> =
+            arenas(partitions.values()).chain(&pending).map(|arena| (arena.id, arena.clone())).collect();
         sweep(files, id, arenas.keys().map(|arena| arena.path(id)).chain([manifest_path(id)]).collect())?;
         Ok(Checkpoint { manifest, arenas })
     }
@@ -157,6 +161,9 @@ impl Shard {
 /// Removes a shard's files but those at the paths `kept`.
 pub fn sweep(files: &dyn FileSystem, shard: ShardId, kept: BTreeSet<String>) -> Result<()> {
     let names = list(files)?;
-    let paths = names.iter().filter(|name| shard_of_file(name) == Some(shard)).map(|name| format!("{DIRECTORY}/{name}"));
-    paths.filter(|path| !kept.contains(path)).try_for_each(|path| files.remove(&path).map_err(could_not("remove", &path)))
+    let paths =
+        names.iter().filter(|name| shard_of_file(name) == Some(shard)).map(|name| format!("{DIRECTORY}/{name}"));
+    paths
+        .filter(|path| !kept.contains(path))
+        .try_for_each(|path| files.remove(&path).map_err(could_not("remove", &path)))
 }

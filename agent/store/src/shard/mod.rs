@@ -103,7 +103,10 @@ impl Shard {
     pub fn apply(&mut self, entry: Entry, loader: &mut Loader) -> Result<()> {
         if entry.index != self.index + 1 {
             let (shard, index) = (self.id, self.index);
-            return Err(crate::files::damaged(crate::log::DIRECTORY, format_args!("shard {shard} has a gap after entry {index}")));
+            return Err(crate::files::damaged(
+                crate::log::DIRECTORY,
+                format_args!("shard {shard} has a gap after entry {index}"),
+            ));
         }
         (self.epoch, self.index) = (entry.epoch, entry.index);
         match entry.change {
@@ -119,7 +122,9 @@ impl Shard {
                 }
             }
             Change::Abort { transaction } => self.discard(transaction),
-            Change::Forget { transactions } => transactions.iter().for_each(|transaction| _ = self.outcomes.remove(transaction)),
+            Change::Forget { transactions } => {
+                transactions.iter().for_each(|transaction| _ = self.outcomes.remove(transaction))
+            }
         }
         Ok(())
     }

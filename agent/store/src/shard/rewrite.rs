@@ -69,7 +69,8 @@ pub fn plan<'a>(partitions: impl Iterator<Item = &'a Partition> + Clone) -> Vec<
     let must_go = |run: &Run| {
         run.segment().is_none_or(|segment| {
             let wasted = segment.arena.bytes.len().saturating_sub(live_bytes[&segment.arena.id]);
-            run.forgotten().len() as usize * 2 > run.rows || wasted > (segment.arena.bytes.len() / 2).max(SHARED_ARENA_BYTES)
+            run.forgotten().len() as usize * 2 > run.rows
+                || wasted > (segment.arena.bytes.len() / 2).max(SHARED_ARENA_BYTES)
         })
     };
     partitions.flat_map(|partition| plan_partition(partition, must_go)).collect()

@@ -47,7 +47,8 @@ impl Shard {
     /// Another transaction that has added or removed one of these keys.
     fn holder(&self, transaction: TransactionId, table: TableId, probe: &Probe) -> Result<Option<TransactionId>> {
         for (&other, pending) in self.pending.iter().filter(|(other, _)| **other != transaction) {
-            for partition in pending.tables.get(&table).into_iter().flat_map(|writes| [&writes.added, &writes.removed]) {
+            for partition in pending.tables.get(&table).into_iter().flat_map(|writes| [&writes.added, &writes.removed])
+            {
                 if !find(Some(partition), probe)?.is_empty() {
                     return Ok(Some(other));
                 }
@@ -62,7 +63,13 @@ impl Shard {
         Ok(places(find(self.partitions.get(&table), probe)?) - places(removed))
     }
 
-    pub fn insert(&mut self, transaction: TransactionId, statement: u32, shape: &Arc<Shape>, batch: &Batch) -> Result<Staging> {
+    pub fn insert(
+        &mut self,
+        transaction: TransactionId,
+        statement: u32,
+        shape: &Arc<Shape>,
+        batch: &Batch,
+    ) -> Result<Staging> {
         if batch.len() > index::MAX_ROWS {
             return Err(Error::internal("a batch has more rows than a segment can hold"));
         }
@@ -79,7 +86,13 @@ impl Shard {
     }
 
     /// Deletes the rows with these `keys`, which have the shape's [`Shape::of_key`].
-    pub fn delete(&mut self, transaction: TransactionId, statement: u32, shape: &Arc<Shape>, keys: &Batch) -> Result<Staging> {
+    pub fn delete(
+        &mut self,
+        transaction: TransactionId,
+        statement: u32,
+        shape: &Arc<Shape>,
+        keys: &Batch,
+    ) -> Result<Staging> {
         let key_shape = shape.of_key();
         let probe = Probe::new(keys.keys(&key_shape), keys.len());
         if let Some(holder) = self.holder(transaction, shape.table, &probe)? {
@@ -115,10 +128,14 @@ impl Shard {
                     }
                 }
             }
-            pieces.extend(partition.runs.iter().zip(hidden).filter_map(|(run, hidden)| Piece::new(&partition.shape, run, hidden)));
+            pieces.extend(
+                partition.runs.iter().zip(hidden).filter_map(|(run, hidden)| Piece::new(&partition.shape, run, hidden)),
+            );
         }
         if let Some(Writes { added, .. }) = own {
-            pieces.extend(added.runs.iter().filter_map(|run| Piece::new(&added.shape, run, run.hidden(before_statement))));
+            pieces.extend(
+                added.runs.iter().filter_map(|run| Piece::new(&added.shape, run, run.hidden(before_statement))),
+            );
         }
         Ok(pieces)
     }

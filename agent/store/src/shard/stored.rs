@@ -88,7 +88,8 @@ impl Partition {
 
 impl Pending {
     pub fn stored_writes(&self) -> Result<Vec<StoredWrites>> {
-        let stored = |writes: &Writes| Ok(StoredWrites { added: writes.added.stored()?, removed: writes.removed.stored()? });
+        let stored =
+            |writes: &Writes| Ok(StoredWrites { added: writes.added.stored()?, removed: writes.removed.stored()? });
         self.tables.values().map(stored).collect()
     }
 }
@@ -128,7 +129,8 @@ impl<'a> Loader<'a> {
             match run {
                 StoredRun::Inline(batch) => partition.append_checked(&batch, Timestamp::default())?,
                 StoredRun::Segment { arena, number, rows, size_bytes, dead } => {
-                    let segment = Segment::new(self.arena(shard, arena)?, number, stored.shape.clone(), rows, size_bytes);
+                    let segment =
+                        Segment::new(self.arena(shard, arena)?, number, stored.shape.clone(), rows, size_bytes);
                     partition.adopt(Arc::new(segment), dead, Timestamp::default());
                 }
             }

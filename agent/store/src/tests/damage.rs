@@ -1,0 +1,84 @@
+//! Damaged and missing files give errors, never other rows.
+
+use gridiron_shared::SqlState;
+
+use super::*;
+
+fn path_ending(disk: &SimulatedDisk, ending: &str) -> String {
+    disk.paths().into_iter().find(|path| path.ends_with(ending)).unwrap()
+}
+
+/// Opens the store, reads every row, and looks for every key.
+fn read_all(disk: &Arc<SimulatedDisk>) -> Result<BTreeSet<i64>> {
+    let store = Store::open(disk.clone())?;
+    let pieces = store.pieces(&view(9))?;
+    let found = ids(&pieces)?;
+    for id in &found {
+        assert_eq!(store.stage(50, 0, false, *id..id + 1)?, Staging::Refused(0));
+        store.end(50, false)?;
+    }
+    Ok(found)
+}
+
+#[test]
+fn a_changed_byte_in_any_file_is_caught_or_harmless() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..12);
+    store.checkpoint().unwrap();
+    store.commit(2, false, 12..16);
+    store.commit(3, false, 16..20);
+    store.close().unwrap();
+    drop(Store::open(disk.clone()).unwrap());
+    for path in disk.paths() {
+        let (original, mut caught) = (disk.map(&path).unwrap(), 0);
+        for place in 0..original.len() {
+            disk.edit(&path, |bytes| bytes[place] ^= 0x10);
+            match read_all(&disk) {
+                Ok(found) => assert_eq!(found, (0..20).collect(), "{path} at {place}"),
+                Err(error) => {
+                    assert_eq!(error.state, SqlState::DATA_CORRUPTED, "{path} at {place}: {error}");
+                    caught += 1;
+                }
+            }
+            disk.edit(&path, |bytes| *bytes = original.to_vec());
+        }
+        assert!(caught > 0, "{path}");
+    }
+}
+
+#[test]
+fn a_missing_or_short_file_is_an_error() {
+    for (ending, removed) in
+        [(".arena", true), (".arena", false), (".log", true), (".manifest", false), ("store", true)]
+    {
+        let (disk, store) = simulated();
+        store.commit(1, false, 0..12);
+        store.checkpoint().unwrap();
+        let path = path_ending(&disk, ending);
+        if removed {
+            disk.remove(&path).unwrap()
+        } else {
+            disk.edit(&path, |bytes| bytes.truncate(bytes.len() / 2))
+        }
+        assert!(read_all(&disk).is_err(), "{path}");
+    }
+}
+
+#[test]
+fn a_later_format_is_refused_by_name() {
+    let (disk, _) = simulated();
+    disk.edit("store", |bytes| bytes[8] = 2);
+    assert!(read_all(&disk).unwrap_err().message.contains("has format 2"));
+}
+
+#[test]
+fn a_failed_sync_is_never_tried_again() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..2);
+    store.stage(2, 0, false, 2..4).unwrap();
+    disk.fail_after(2);
+    assert!(store.vote(2, true).is_err());
+    disk.fail_after(0);
+    assert!(store.failure().is_some() && store.sync().is_err() && store.checkpoint().is_err());
+    assert_eq!(store.ids_at(9), [0, 1].into());
+}
