@@ -86,8 +86,8 @@ impl ColumnBuilder {
             SqlType::SmallInt => slots.extend_native(texts, |text| integer::parse::<i16>(text, sql_type)),
             SqlType::Integer => slots.extend_native(texts, |text| integer::parse::<i32>(text, sql_type)),
             SqlType::BigInt => slots.extend_native(texts, |text| integer::parse::<i64>(text, sql_type)),
-            SqlType::Real => slots.extend_native(texts, float::parse::<f32>),
-            SqlType::Double => slots.extend_native(texts, float::parse::<f64>),
+            SqlType::Real => slots.extend_native(texts, |text| float::parse::<f32>(text)),
+            SqlType::Double => slots.extend_native(texts, |text| float::parse::<f64>(text)),
             SqlType::Decimal { precision, scale } => {
                 slots.extend_native(texts, |text| parse_decimal(text, precision, scale))
             }
@@ -211,22 +211,25 @@ impl Slots {
         texts: impl IntoIterator<Item = Option<&'a str>>,
         parse: impl Fn(&str) -> Result<T>,
     ) -> Result<()> {
-        self.extend(texts, |slots, text| parse(text).map(|value| slots.values.push(value)))
+        self.extend(texts, |slots, text| {
+            slots.values.push(parse(text)?);
+            Ok(())
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_fixed(&mut self, bytes: &[u8]) -> Result<()> {
         self.values.extend_from_slice(bytes);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_varying(&mut self, bytes: &[u8]) -> Result<()> {
         self.push_offset(self.values.len() + bytes.len())?;
         self.push_fixed(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_offset(&mut self, end: usize) -> Result<()> {
         let Ok(end) = i32::try_from(end) else {
             bail!(PROGRAM_LIMIT_EXCEEDED, "the values of one column in one batch of rows exceed 2 GiB");

@@ -60,12 +60,15 @@ pub const fn days_in_month(year: i32, month: u32) -> u32 {
 }
 
 /// The day number of a date whose month is 1 to 12. A day past the month's end runs on into the next.
-#[inline]
+#[inline(always)]
 pub const fn days_from_civil(year: i32, month: u32, day: u32) -> i64 {
-    let (year, month) = if month > 2 { (year as i64, month - 3) } else { (year as i64 - 1, month + 9) };
-    let year_of_era = year.rem_euclid(400) as u32;
-    let day_of_era = year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + (153 * month + 2) / 5;
-    year.div_euclid(400) * DAYS_PER_400_YEARS + day_of_era as i64 + day as i64 - 1 - DAYS_BEFORE_EPOCH
+    // Starting whole eras earlier makes every year positive, and unsigned division is the quicker.
+    const ERAS: i64 = 1 << 23;
+    let ends_year = month <= 2;
+    let year = (year as i64 + 400 * ERAS) as u64 - ends_year as u64;
+    let month = month + 12 * ends_year as u32 - 3;
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + ((153 * month + 2) / 5) as u64 + day as u64;
+    days as i64 - (1 + ERAS * DAYS_PER_400_YEARS + DAYS_BEFORE_EPOCH)
 }
 
 /// The year, month and day of a day number.

@@ -56,9 +56,11 @@ pub(crate) fn unsigned(bytes: &[u8]) -> Option<u64> {
         1..=8 => word_value(padded_word(bytes)),
         9..=MAX_DIGITS => {
             let (head, words) = bytes.split_at((bytes.len() - 1) % 8 + 1);
-            let append =
-                |value: u64, word: &[u8; 8]| Some(value * 100_000_000 + word_value(u64::from_le_bytes(*word))?);
-            words.as_chunks().0.iter().try_fold(word_value(padded_word(head))?, append)
+            let mut value = word_value(padded_word(head))?;
+            for word in words.as_chunks().0 {
+                value = value * 100_000_000 + word_value(u64::from_le_bytes(*word))?;
+            }
+            Some(value)
         }
         _ => None,
     }

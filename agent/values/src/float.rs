@@ -29,6 +29,7 @@ impl Float for f32 {
     const SIGNIFICAND_BITS: u32 = 24;
     const MAX_EXACT_POWER: usize = 10;
 
+    #[inline]
     fn from_double(value: f64) -> Self {
         value as f32
     }
@@ -40,6 +41,7 @@ impl Float for f64 {
     const SIGNIFICAND_BITS: u32 = 53;
     const MAX_EXACT_POWER: usize = 22;
 
+    #[inline]
     fn from_double(value: f64) -> Self {
         value
     }
@@ -58,8 +60,10 @@ const EXACT_POWERS: [f64; 23] = {
 /// `magnitude / 10^scale` where both are exact as floats, so that the division is the only rounding.
 #[inline(always)]
 pub(crate) fn exact_quotient<F: Float>(magnitude: u64, scale: usize) -> Option<F> {
-    (magnitude >> F::SIGNIFICAND_BITS == 0 && scale <= F::MAX_EXACT_POWER)
-        .then(|| F::from_double(magnitude as i64 as f64) / F::from_double(EXACT_POWERS[scale]))
+    if magnitude >> F::SIGNIFICAND_BITS != 0 || scale > F::MAX_EXACT_POWER {
+        return None;
+    }
+    Some(F::from_double(magnitude as i64 as f64) / F::from_double(EXACT_POWERS[scale]))
 }
 
 #[inline(always)]

@@ -9,14 +9,14 @@ use crate::string::{excerpt, invalid_syntax, trim};
 
 #[inline(always)]
 pub(crate) fn parse<T: TryFrom<i64>>(text: &str, sql_type: &SqlType) -> Result<T> {
-    plain(text.as_bytes()).and_then(|value| value.try_into().ok()).map_or_else(|| parse_any(text, sql_type), Ok)
-}
-
-#[inline(always)]
-fn plain(bytes: &[u8]) -> Option<i64> {
-    let (negative, bytes) = digits::split_minus(bytes);
-    let magnitude = i64::try_from(digits::unsigned(bytes)?).ok()?;
-    Some(if negative { -magnitude } else { magnitude })
+    let (negative, bytes) = digits::split_minus(text.as_bytes());
+    if let Some(magnitude) = digits::unsigned(bytes)
+        && let Ok(magnitude) = i64::try_from(magnitude)
+        && let Ok(value) = T::try_from(if negative { -magnitude } else { magnitude })
+    {
+        return Ok(value);
+    }
+    parse_any(text, sql_type)
 }
 
 #[cold]

@@ -168,6 +168,11 @@ impl<'a> Records<'a> {
                 } else {
                     Span::new(start, end)
                 }
+            } else if end == start
+                && let Some(after) = self.pass_plain_quotes(&mut marks, start)
+            {
+                (end, byte) = (after, bytes.get(after).copied());
+                Span::new(start + 1, after - 1)
             } else {
                 self.marks = marks;
                 let span;
@@ -185,6 +190,22 @@ impl<'a> Records<'a> {
             self.position = end + 1;
             return if byte == Some(plain_ending) { Ok(()) } else { self.end_record(end) };
         }
+    }
+
+    /// Passes a quoted field that has no other mark in it, as most have not, and gives where it ends.
+    #[inline(always)]
+    fn pass_plain_quotes(&self, marks: &mut Marks<'a>, start: usize) -> Option<usize> {
+        let Quoting::Csv { quote, .. } = self.dialect.quoting else { return None };
+        let bytes = self.text.as_bytes();
+        let mut ahead = *marks;
+        let closing = ahead.next();
+        let &[last, next, ..] = &bytes[closing..] else { return None };
+        if bytes[start] != quote || last != quote || (next != self.dialect.delimiter && !is_line_break(Some(next))) {
+            return None;
+        }
+        let end = ahead.next();
+        *marks = ahead;
+        Some(end)
     }
 
     /// Passes whatever ends a record, other than a lone newline.

@@ -6,12 +6,12 @@ use crate::digits::{self, POWERS_OF_TEN};
 #[inline(always)]
 fn two_digits(tens: u8, units: u8) -> Option<u32> {
     let (tens, units) = (tens.wrapping_sub(b'0'), units.wrapping_sub(b'0'));
-    (tens.max(units) < 10).then(|| u32::from(tens) * 10 + u32::from(units))
+    if tens < 10 && units < 10 { Some(u32::from(tens) * 10 + u32::from(units)) } else { None }
 }
 
 /// `yyyy-mm-dd`.
 #[inline(always)]
-pub(super) fn date(bytes: &[u8; 10]) -> Option<i32> {
+pub(super) fn date(bytes: &[u8]) -> Option<i32> {
     /// The days in each month of a common year. A table, since the month of a row cannot be predicted.
     const MONTH_DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = bytes else { return None };
@@ -19,7 +19,7 @@ pub(super) fn date(bytes: &[u8; 10]) -> Option<i32> {
     let (month, day) = (two_digits(m1, m2)?, two_digits(d1, d2)?);
     let exists = day.wrapping_sub(1) < u32::from(*MONTH_DAYS.get(month as usize)?)
         || (month, day) == (2, 29) && calendar::is_leap_year(year);
-    (exists && year > 0).then(|| calendar::days_from_civil(year, month, day) as i32)
+    if exists && year > 0 { Some(calendar::days_from_civil(year, month, day) as i32) } else { None }
 }
 
 /// `hh:mm:ss` with up to six decimals, and what follows it.
@@ -41,7 +41,7 @@ pub(super) fn time(bytes: &[u8]) -> Option<(i64, &[u8])> {
 /// A date, then perhaps a time, then perhaps `Z`, `+hh` or `+hh:mm`. Gives the local time and the offset.
 #[inline]
 pub(super) fn timestamp(bytes: &[u8]) -> Option<(i64, Option<i32>)> {
-    let (day, rest) = bytes.split_first_chunk()?;
+    let (day, rest) = bytes.split_at_checked("yyyy-mm-dd".len())?;
     let midnight = i64::from(date(day)?) * MICROS_PER_DAY;
     let (micros, rest) = match rest {
         [] => (0, rest),

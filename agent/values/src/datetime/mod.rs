@@ -55,7 +55,7 @@ pub(crate) fn quoting(mut error: Error, text: &str) -> Error {
 
 #[inline(always)]
 pub(crate) fn parse_date(text: &str, settings: &Settings) -> Result<i32> {
-    match text.as_bytes().try_into().ok().and_then(iso::date) {
+    match iso::date(text.as_bytes()) {
         Some(days) => Ok(days),
         None => parse_any_date(text, settings),
     }

@@ -50,18 +50,23 @@ impl Numeric {
     }
 
     /// The coefficient as a `numeric(precision, scale)`, with halves rounded away from zero, or 22003.
-    #[inline]
+    #[inline(always)]
     pub fn to_decimal(self, precision: u8, scale: u8) -> Result<i128> {
         match self {
             Numeric::Finite { coefficient, scale: own } => {
                 fit_decimal(rescale(coefficient, own, scale), precision, scale)
             }
-            Numeric::NaN => Err(Error::unsupported(format_args!("NaN in type numeric({precision},{scale})"))
-                .with_hint("Type numeric with no precision can hold NaN.")),
-            Numeric::Infinity | Numeric::NegativeInfinity => {
-                Err(field_overflow(precision, scale, "cannot hold an infinite value"))
-            }
+            _ => Err(self.not_a_decimal(precision, scale)),
         }
+    }
+
+    #[cold]
+    fn not_a_decimal(self, precision: u8, scale: u8) -> Error {
+        if self != Numeric::NaN {
+            return field_overflow(precision, scale, "cannot hold an infinite value");
+        }
+        Error::unsupported(format_args!("NaN in type numeric({precision},{scale})"))
+            .with_hint("Type numeric with no precision can hold NaN.")
     }
 
     /// The nearest integer, with halves rounded away from zero. It is `None` for NaN and the infinities.
@@ -138,7 +143,7 @@ fn has_at_most(coefficient: i128, digits: u8) -> bool {
 }
 
 /// The coefficient at another scale, with halves rounded away from zero, unless it overflows.
-#[inline]
+#[inline(always)]
 fn rescale(coefficient: i128, from: u8, to: u8) -> Option<i128> {
     let power = POWERS_OF_TEN.get(usize::from(from.abs_diff(to)));
     match from.cmp(&to) {
@@ -149,12 +154,18 @@ fn rescale(coefficient: i128, from: u8, to: u8) -> Option<i128> {
 }
 
 /// Checks a coefficient, which is `None` if it has overflowed already, against a `numeric(precision, scale)`.
-#[inline]
+#[inline(always)]
 fn fit_decimal(coefficient: Option<i128>, precision: u8, scale: u8) -> Result<i128> {
-    coefficient.filter(|&coefficient| has_at_most(coefficient, precision)).ok_or_else(|| {
-        let bound = if precision == scale { "1".to_owned() } else { format!("10^{}", precision - scale) };
-        field_overflow(precision, scale, &format!("must round to an absolute value less than {bound}"))
-    })
+    match coefficient {
+        Some(coefficient) if has_at_most(coefficient, precision) => Ok(coefficient),
+        _ => Err(too_large_for_field(precision, scale)),
+    }
+}
+
+#[cold]
+fn too_large_for_field(precision: u8, scale: u8) -> Error {
+    let bound = if precision == scale { "1".to_owned() } else { format!("10^{}", precision - scale) };
+    field_overflow(precision, scale, &format!("must round to an absolute value less than {bound}"))
 }
 
 #[cold]
