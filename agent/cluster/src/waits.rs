@@ -37,7 +37,7 @@ mod tests {
 
     #[test]
     fn each_cycle_loses_its_youngest_and_nobody_else() {
-        assert_eq!(victims(&[(1, 2), (2, 3)]), []);
+        assert_eq!(victims(&[(1, 2), (2, 3)]), [0; 0]);
         assert_eq!(victims(&[(1, 2), (2, 1)]), [2]);
         assert_eq!(victims(&[(1, 5), (5, 3), (3, 1), (9, 1)]), [5]);
         assert_eq!(victims(&[(1, 2), (2, 1), (1, 7), (7, 1)]), [2, 7]);
