@@ -34,6 +34,7 @@ impl Model {
         match random.random_range(0..8) {
             0 => return store.checkpoint(),
             1 => return store.maintain(at(self.number)),
+            2 => return store.export(SHARDS[1], Epoch(1)).map(drop),
             _ => self.number += 1,
         }
         let rows = if random.random_ratio(1, 25) { MANY } else { random.random_range(2..200) };
