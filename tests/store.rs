@@ -1,1 +1,0 @@
-//! Checkpoints, recovery and the files of a data directory.

@@ -1,0 +1,107 @@
+//! Checkpoints, recovery and the files of a data directory.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::{TABLE, insert};
+use crate::harness::{Agent, Cluster, eventually};
+
+pub fn files(agent: &Agent, directory: &str, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(agent.data_directory.join(directory)).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+}
+
+#[tokio::test]
+async fn a_long_log_is_checkpointed_and_trimmed_and_its_rows_survive() {
+    let mut cluster = Cluster::start(1).await;
+    let client = cluster.connect(0).await;
+    client.run(TABLE).await;
+    let first_log = files(&cluster.agents[0], "log", "log").remove(0);
+    // Each is small enough for the log, and together they pass its limit.
+    for statement in 0..10 {
+        client.run(&insert(statement * 20_000 + 1, (statement + 1) * 20_000)).await;
+    }
+    eventually("the log to be trimmed", async || if first_log.exists() { Err("it is there".into()) } else { Ok(()) })
+        .await;
+    client.run(&insert(200_001, 200_010)).await;
+    cluster.kill_all();
+    cluster.start_all().await;
+    let client = cluster.connect(0).await;
+    assert_eq!(
+        client.row("SELECT count(*), sum(id) FROM t WHERE note = repeat('n', 100) || id").await,
+        "200010 20002100055"
+    );
+    assert_eq!(client.sqlstate(&insert(7, 7)).await, "23505");
+}
+
+#[tokio::test]
+async fn a_dropped_table_and_a_failed_load_give_their_disk_back() {
+    let cluster = Cluster::start(1).await;
+    let client = cluster.connect(0).await;
+    let arenas = || {
+        files(&cluster.agents[0], "shards", "arena")
+            .into_iter()
+            .filter(|path| !path.to_string_lossy().contains("65535-"))
+    };
+    let freed = async || {
+        eventually("arenas to go", async || arenas().next().map_or(Ok(()), |path| Err(format!("{path:?}")))).await
+    };
+    client.run(&format!("{TABLE}; {}", insert(1, 100_000))).await;
+    assert_eq!(arenas().count(), 24);
+    client.run("DROP TABLE t").await;
+    freed().await;
+
+    client.run("CREATE TABLE wide (id int, n int, note text, PRIMARY KEY (id, n)) WITH (affinity_key = 'id')").await;
+    client.run("BEGIN; INSERT INTO wide SELECT 1, g, repeat('n', 1000) FROM generate_series(1, 20000) g").await;
+    assert!(arenas().count() > 0);
+    client.run("ROLLBACK").await;
+    freed().await;
+}
+
+#[tokio::test]
+async fn a_damaged_arena_fails_its_table_and_no_other() {
+    let mut cluster = Cluster::start(1).await;
+    let sql = format!("{TABLE}; {}; CREATE TABLE other AS SELECT 1 AS n", insert(1, 100_000));
+    cluster.connect(0).await.run(&sql).await;
+    cluster.kill_all();
+    let path = files(&cluster.agents[0], "shards", "arena").remove(0);
+    let mut bytes = fs::read(&path).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    cluster.start_all().await;
+    let client = cluster.connect(0).await;
+    let error = client.error("SELECT max(note) FROM t").await;
+    assert_eq!(error.code().code(), "XX001");
+    assert!(error.message().contains(path.file_name().unwrap().to_str().unwrap()), "{error}");
+    assert_eq!(client.row("SELECT n FROM other").await, "1");
+}
+
+#[tokio::test]
+async fn an_agent_that_has_lost_a_shard_stops_rather_than_serve_it_empty() {
+    let mut cluster = Cluster::start(1).await;
+    cluster.connect(0).await.run(&format!("{TABLE}; {}", insert(1, 100))).await;
+    cluster.kill_all();
+    let agent = &mut cluster.agents[0];
+    fs::remove_file(agent.data_directory.join("shards/5.manifest")).unwrap();
+    agent.start();
+    assert!(!agent.exited().await.success());
+    assert!(agent.log().contains("lost shard 5"), "{}", agent.log());
+}
+
+#[tokio::test]
+async fn two_hundred_wide_tables_share_a_few_files() {
+    let mut cluster = Cluster::start(1).await;
+    let client = cluster.connect(0).await;
+    let columns: String = (1..50).map(|column| format!(", g::bigint AS c{column}")).collect();
+    for table in 0..200 {
+        client.run(&format!("CREATE TABLE t{table} AS SELECT g{columns} FROM generate_series(1, 300) g")).await;
+    }
+    cluster.kill_all();
+    cluster.start_all().await;
+    assert_eq!(
+        cluster.connect(0).await.row("SELECT sum(a.c49), count(*) FROM t0 a JOIN t199 b USING (g)").await,
+        "45150 300"
+    );
+    assert!(files(&cluster.agents[0], "shards", "arena").len() < 100);
+}
