@@ -7,6 +7,7 @@ pub mod slt;
 #[path = "../tpch/mod.rs"]
 mod tpch;
 
+mod conversations;
 mod generated;
 mod postgres;
 mod recordings;

@@ -1,7 +1,8 @@
 //! The loop over a client's requests, and simple queries.
 
-use gridiron_shared::{Error, SqlState};
+use gridiron_shared::Error;
 use gridiron_sql::{Portal, Session};
+use gridiron_values::checked_text;
 use pgwire::messages::extendedquery::PortalSuspended;
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
@@ -55,8 +56,8 @@ impl Connection<'_> {
 
     async fn answer(&mut self, request: Request) -> Result<(), Failure> {
         match request {
-            Request::Query(text) => self.query(utf8(&text)?).await,
-            Request::Parse { name, text, type_oids } => self.parse(name, utf8(&text)?, &type_oids).await,
+            Request::Query(text) => self.query(checked_text(&text)?).await,
+            Request::Parse { name, text, type_oids } => self.parse(name, checked_text(&text)?, &type_oids).await,
             Request::Bind(bind) => self.bind(bind),
             Request::Describe(target) => self.describe(&target),
             Request::Execute { portal, max_rows } => self.execute(portal, max_rows).await,
@@ -120,11 +121,4 @@ impl Connection<'_> {
             Ending::Empty => self.output.send(EmptyQueryResponse::new()),
         }
     }
-}
-
-fn utf8(text: &[u8]) -> Result<&str, Error> {
-    str::from_utf8(text).map_err(|error| {
-        let message = format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", text[error.valid_up_to()]);
-        Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
-    })
 }

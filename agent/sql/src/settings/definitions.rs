@@ -98,15 +98,6 @@ pub(crate) fn canonical_name(name: &str) -> &str {
     find(name).map_or(name, |definition| definition.name)
 }
 
-/// A boolean as an option or setting spells it.
-pub(crate) fn boolean(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "on" | "true" | "t" | "yes" | "y" | "1" => Some(true),
-        "off" | "false" | "f" | "no" | "n" | "0" => Some(false),
-        _ => None,
-    }
-}
-
 /// Only printable ASCII is kept, as in PostgreSQL, since the name is shown to other people.
 fn application_name(_: &mut Values, value: &str) -> Result<Option<String>> {
     let printable = |byte: u8| if (b' '..=b'~').contains(&byte) { char::from(byte) } else { '?' };

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use gridiron_shared::Result;
 
+pub(crate) use self::definitions::canonical_name;
 use self::definitions::{DEFINITIONS, TRANSACTION_MODES};
-pub(crate) use self::definitions::{boolean, canonical_name};
 pub(crate) use self::values::Values;
 use crate::syntax::SettingScope;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridiron_shared::{Error, Result, SqlState, bail};
-use gridiron_values::Zone;
+use gridiron_values::{Zone, parse_boolean};
 
-use super::definitions::{DEFINITIONS, Definition, Rule, TRANSACTION_MODES, boolean, find};
+use super::definitions::{DEFINITIONS, Definition, Rule, TRANSACTION_MODES, find};
 use crate::Severity;
 use crate::limits::{MAX_CUSTOM_SETTINGS, MAX_SETTING_BYTES};
 use crate::syntax::Assignment;
@@ -111,7 +111,7 @@ impl Values {
             Rule::Only(_) => Err(Error::unsupported(format_args!("setting {name} to \"{value}\""))),
             Rule::Choice(choices) => choice(choices).ok_or_else(invalid),
             Rule::Switch(apply) => {
-                let on = boolean(value).ok_or_else(invalid)?;
+                let on = parse_boolean(value).map_err(|_| invalid())?;
                 apply(self, on);
                 Ok(if on { "on" } else { "off" }.to_owned())
             }

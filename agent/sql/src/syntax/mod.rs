@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use gridiron_binder::sqlparser::ast::{Expr, Query};
 use gridiron_binder::sqlparser::tokenizer::Token;
-use gridiron_shared::{Error, Result, SqlState, SqlType};
+use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
+use gridiron_values::parse_boolean;
 
 pub(crate) use self::copy::{CopyFrom, CopyTo};
 pub(crate) use self::create_table::{CreateTable, KeyDefinition, TableContents};
@@ -177,8 +178,8 @@ fn explain(tokens: &mut Tokens) -> Result<Syntax> {
     if !analyze && tokens.at_token(&Token::LParen) && !tokens.at_parenthesized_query() {
         for (name, value) in tokens.parenthesized(|tokens| Ok((tokens.label()?, tokens.optional_value())))? {
             let switch = || match &value {
-                Some(value) => crate::settings::boolean(value)
-                    .ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, format!("{name} requires a Boolean value"))),
+                Some(value) => parse_boolean(value)
+                    .map_err(|_| Error::new(SqlState::SYNTAX_ERROR, format!("{name} requires a Boolean value"))),
                 None => Ok(true),
             };
             match name.as_str() {
@@ -189,7 +190,7 @@ fn explain(tokens: &mut Tokens) -> Result<Syntax> {
                 "buffers" | "costs" | "settings" | "summary" | "timing" | "verbose" | "wal" => {
                     return Err(Error::unsupported(format_args!("EXPLAIN's option {}", name.to_uppercase())));
                 }
-                _ => gridiron_shared::bail!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\""),
+                _ => bail!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\""),
             }
         }
     }

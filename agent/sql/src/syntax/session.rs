@@ -1,10 +1,9 @@
 //! The grammar of the statements that act on a session: transactions, settings and prepared statements.
 
-use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::IntervalMonthDayNanoType;
 use gridiron_binder::sqlparser::tokenizer::Token;
-use gridiron_shared::{Result, SqlType, bail};
-use gridiron_values::{ColumnBuilder, Format, Zone};
+use gridiron_shared::{Result, bail};
+use gridiron_values::IntervalField::{Hour, Minute};
+use gridiron_values::{Zone, parse_interval};
 
 use super::tokens::Tokens;
 use super::{Syntax, data_statement};
@@ -166,12 +165,9 @@ fn assignment(tokens: &mut Tokens) -> Result<Assignment> {
 }
 
 fn interval_zone(tokens: &mut Tokens) -> Result<String> {
-    let mut text = tokens.string()?;
-    if !tokens.eat("hour to minute") && tokens.eat("hour") && text.parse::<i32>().is_ok() {
-        text.push_str(" hours");
-    }
-    let array = ColumnBuilder::single(&SqlType::Interval, &Default::default(), Format::Text, Some(text.as_bytes()))?;
-    let interval = array.as_primitive::<IntervalMonthDayNanoType>().value(0);
+    let text = tokens.string()?;
+    let last_field = if tokens.eat("hour to minute") { Some(Minute) } else { tokens.eat("hour").then_some(Hour) };
+    let interval = parse_interval(&text, last_field.map(|last| (Hour, last)), None)?;
     match i32::try_from(interval.nanoseconds / 1_000_000_000) {
         Ok(seconds) if interval.months == 0 && interval.days == 0 => Ok(Zone::from_offset(seconds)?.name().to_owned()),
         _ => bail!(INVALID_PARAMETER_VALUE, "the interval \"{text}\" is too long for a time zone"),

@@ -1,1 +1,0 @@
-//! The PostgreSQL protocol, as drivers use it.
