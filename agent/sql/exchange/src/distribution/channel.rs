@@ -1,0 +1,150 @@
+//! Calls to the worker of any node, this one included.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err, not_impl_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
+    MaybeEncoded, ProducerHead, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use gridiron_functions::{from_datafusion, to_datafusion};
+use gridiron_membership::Channel;
+use gridiron_shared::{Error, NodeId, SqlState};
+use hyper_util::rt::TokioIo;
+use tonic::codegen::http::HeaderMap;
+use tonic::transport::Endpoint;
+use url::Url;
+
+use super::server::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW_BYTES};
+use super::task::{Lifetime, Task, add_measurements};
+use super::{Network, Reports};
+
+/// datafusion-distributed names workers by URL. Ours hold only the node's id: membership knows the addresses.
+pub(super) fn url_of(node: NodeId) -> Result<Url> {
+    Url::parse(&format!("node:{node}")).map_err(|cause| internal_datafusion_err!("{cause}"))
+}
+
+pub(super) struct Resolver {
+    pub network: Arc<Network>,
+    pub reports: Option<Reports>,
+}
+
+#[async_trait]
+impl ChannelResolver for Resolver {
+    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
+        let node = NodeId(url.path().parse().map_err(|_| internal_datafusion_err!("{url} names no node"))?);
+        Ok(Box::new(Caller { network: self.network.clone(), reports: self.reports.clone(), node }))
+    }
+}
+
+#[derive(Clone)]
+struct Caller {
+    network: Arc<Network>,
+    reports: Option<Reports>,
+    node: NodeId,
+}
+
+impl Caller {
+    /// None for this node. All queries share one connection to each other node, which is made again if it breaks.
+    fn remote(&self) -> Option<Box<dyn WorkerChannel>> {
+        let (membership, node) = (self.network.node.membership().clone(), self.node);
+        if node == membership.id() {
+            return None;
+        }
+        let connector = tower::service_fn(move |_| {
+            let membership = membership.clone();
+            async move { membership.connect(node, Channel::Exchange).await.map(TokioIo::new) }
+        });
+        let connect = || {
+            Endpoint::from_static("http://node")
+                .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+                .initial_stream_window_size(STREAM_WINDOW_BYTES)
+                .max_frame_size(FRAME_BYTES)
+                .http2_keep_alive_interval(PING_INTERVAL)
+                .keep_alive_timeout(PING_TIMEOUT)
+                .connect_with_connector_lazy(connector)
+        };
+        let channel = self.network.channels.lock().entry(node).or_insert_with(connect).clone();
+        Some(create_worker_client(BoxCloneSyncChannel::new(channel)))
+    }
+
+    /// A worker's own errors arrive as DataFusion's. A bare status comes from the connection.
+    fn blame(&self, error: DataFusionError) -> DataFusionError {
+        let DataFusionError::External(cause) = &error else { return error };
+        let Some(status) = cause.downcast_ref::<tonic::Status>() else { return error };
+        let name = self.network.node.membership().map().name_of(self.node);
+        let message = format!("lost contact with node {name} during the query");
+        to_datafusion(Error::new(SqlState::CONNECTION_FAILURE, message).with_detail(status.message()))
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Caller {
+    async fn coordinator_channel(
+        &mut self,
+        headers: HeaderMap,
+        mut request: SetPlanRequest,
+        messages: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        let (Some(reports), MaybeEncoded::Decoded(plan)) = (self.reports.clone(), request.plan) else {
+            return internal_err!("only a coordinator sends plans");
+        };
+        let (task, stage) = (Arc::new(Task::default()), request.task_key.stage_id);
+        request.plan = MaybeEncoded::Decoded(task.clone().holding(plan));
+        let replies = match self.remote() {
+            Some(mut remote) => remote.coordinator_channel(headers, request, messages, metrics, context).await,
+            None => {
+                let lifetime = Lifetime(task);
+                let messages = messages.inspect(move |_| _ = &lifetime).map(Ok).boxed();
+                self.network.worker.coordinator_channel(headers, request, messages).await
+            }
+        };
+        let caller = self.clone();
+        let report = move |error| {
+            let error = from_datafusion(caller.blame(error));
+            _ = reports.failures.send(error.clone());
+            to_datafusion(error)
+        };
+        let measure = move |reply: &WorkerToCoordinatorMsg| {
+            if let WorkerToCoordinatorMsg::TaskMetrics(task) = reply {
+                let measurements = &mut reports.measurements.lock();
+                task.pre_order_plan_metrics.iter().for_each(|metrics| add_measurements(measurements, stage, metrics));
+            }
+        };
+        Ok(replies.map_err(&report)?.map_err(report).inspect_ok(measure).boxed())
+    }
+
+    async fn execute_task(
+        &mut self,
+        headers: HeaderMap,
+        mut request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        // The planner has put the head within the task, so that it ends with the task.
+        request.producer_head = ProducerHead::None;
+        let Some(mut remote) = self.remote() else {
+            let (partitions, _) = self.network.worker.execute_task(request).await?;
+            return Ok(partitions.into_iter().map(StreamExt::boxed).collect());
+        };
+        let partitions = remote.execute_task(headers, request, metrics, context).await?;
+        let blamed = |batches: BoxStream<'static, _>| {
+            let caller = self.clone();
+            batches.map_err(move |error| caller.blame(error)).boxed()
+        };
+        Ok(partitions.into_iter().map(blamed).collect())
+    }
+
+    async fn get_worker_info(&mut self, _: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
+        not_impl_err!("asking a worker for its version")
+    }
+}

@@ -1,0 +1,121 @@
+//! The threads, memory and connections that a node's queries share.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryFutureExt, future, stream};
+use gridiron_functions::from_datafusion;
+use gridiron_node::{Node, Transaction};
+use gridiron_shared::{Error, Result};
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::distribution::Network;
+use crate::expressions::{OPTIONS, literal};
+use crate::limits::MAX_SPILL_BYTES;
+use crate::planner::constant_rows;
+use crate::query::Query;
+use crate::streams::spawn_stream;
+
+/// Plans and expressions are walked by recursion. Only the pages that a query touches take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// A query's result. It holds the query's snapshot, and dropping it cancels the work on every node.
+pub type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+/// What a connection's settings change about a query.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct QueryOptions {
+    /// Read only this node's primaries, and replicated tables whole.
+    pub local: bool,
+}
+
+/// Runs the queries that this node coordinates, and its part of the others'.
+pub struct Engine {
+    network: Arc<Network>,
+    threads: Handle,
+    /// Taken on drop, since a runtime cannot wait for its threads from within another.
+    runtime: Option<Runtime>,
+}
+
+impl Engine {
+    /// Starts the query threads and serves other nodes. Queries share `memory_limit_bytes`, and spill under `data_dir`.
+    pub fn start(node: Arc<Node>, data_dir: &Path, memory_limit_bytes: usize) -> Result<Arc<Engine>> {
+        let spill_dir = data_dir.join("spill");
+        match fs::remove_dir_all(&spill_dir) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                return Err(Error::io(format!("could not clear {}", spill_dir.display()), &cause));
+            }
+            _ => {}
+        }
+        let resources = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_limit_bytes)))
+            .with_temp_file_path(spill_dir)
+            .with_max_temp_directory_size(MAX_SPILL_BYTES)
+            .build_arc()
+            .map_err(from_datafusion)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("query")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()
+            .map_err(|cause| Error::io("could not start the query threads", &cause))?;
+        let context = task_context(SessionConfig::from(OPTIONS.as_ref().clone()), resources);
+        let network = {
+            let _on_query_threads = runtime.enter();
+            Network::start(node, Arc::new(context))
+        };
+        Ok(Arc::new(Engine { network, threads: runtime.handle().clone(), runtime: Some(runtime) }))
+    }
+
+    /// Takes a snapshot of the plan's tables and starts the query. The plan must be exactly typed, since no coercion
+    /// is applied, and must carry every setting that it depends on, such as the time zone, as a literal.
+    pub async fn run(&self, plan: LogicalPlan, transaction: &Transaction, options: QueryOptions) -> Result<Rows> {
+        if let Some(row) = literal_row(&plan) {
+            return Ok(stream::iter([row]).boxed());
+        }
+        let query = Query::begin(self.network.clone(), &plan, transaction, options).await?;
+        Ok(spawn_stream(&self.threads, query.run(plan).try_flatten_stream(), future::pending()))
+    }
+
+    /// The lines of EXPLAIN. With `analyze` it runs the query, and adds what each operator did.
+    pub async fn explain(
+        &self,
+        plan: LogicalPlan,
+        transaction: &Transaction,
+        options: QueryOptions,
+        analyze: bool,
+    ) -> Result<Vec<String>> {
+        let query = Query::begin(self.network.clone(), &plan, transaction, options).await?;
+        AbortOnDropHandle::new(self.threads.spawn(query.explain(plan, analyze))).await.map_err(Error::internal)?
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// A context with no functions in it: an expression holds those that it calls.
+pub(crate) fn task_context(config: SessionConfig, resources: Arc<RuntimeEnv>) -> TaskContext {
+    TaskContext::new(None, String::new(), config, [].into(), [].into(), [].into(), [].into(), resources)
+}
+
+/// The answer to a query such as `SELECT 1`, which is not worth a trip to the query threads.
+fn literal_row(plan: &LogicalPlan) -> Option<Result<RecordBatch>> {
+    let LogicalPlan::Projection(projection) = plan else { return None };
+    let has_one_row = matches!(&*projection.input, LogicalPlan::EmptyRelation(empty) if empty.produce_one_row);
+    (has_one_row && projection.expr.iter().all(|expression| literal(expression).is_some()))
+        .then(|| constant_rows(&projection.schema, std::slice::from_ref(&projection.expr)).map_err(from_datafusion))
+}
