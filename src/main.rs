@@ -2,33 +2,37 @@
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use gridiron_console::AgentArgs;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use gridiron_shared::config::AgentArgs;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// An in-memory SQL data grid that speaks PostgreSQL's protocol.
+/// An in-memory SQL data grid that speaks PostgreSQL's protocol. With no command, it opens the console.
 #[derive(Parser)]
 #[command(name = "gridiron", version)]
 struct Arguments {
+    #[command(flatten)]
+    server: gridiron_console::Server,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run a node of a cluster
     Agent(Box<AgentArgs>),
+    #[command(flatten)]
+    Console(Box<gridiron_console::Command>),
 }
 
 fn main() -> ExitCode {
-    let Command::Agent(arguments) = Arguments::parse().command;
-    match gridiron_server::run(*arguments) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("gridiron: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let matches = Arguments::command().get_matches();
+    let Arguments { server, command } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = match command {
+        Some(Command::Agent(arguments)) => gridiron_server::run(*arguments).map(|()| ExitCode::SUCCESS),
+        Some(Command::Console(command)) => gridiron_console::run(Some(*command), server, &matches),
+        None => gridiron_console::run(None, server, &matches),
+    };
+    outcome.unwrap_or_else(|error| gridiron_console::report(&error))
 }

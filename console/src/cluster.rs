@@ -1,0 +1,199 @@
+//! The cluster as one node's system views show it, and what that means for the data.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use crate::client::{Connection, Rows};
+use crate::printable::count;
+
+/// The most shards or nodes that a sentence lists.
+const LISTED: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    /// The one row of `gridiron.cluster`.
+    pub summary: Rows,
+    pub nodes: Rows,
+    pub shards: Rows,
+}
+
+impl Cluster {
+    /// These views answer without a quorum, and before founding.
+    pub fn read(connection: &mut Connection) -> Result<Cluster> {
+        let summary = connection.query("SELECT * FROM gridiron.cluster")?;
+        ensure!(!summary.is_empty(), "gridiron.cluster has no row");
+        let nodes = connection.query("SELECT * FROM gridiron.nodes ORDER BY name")?;
+        Ok(Cluster { summary, nodes, shards: connection.query("SELECT * FROM gridiron.shards ORDER BY shard")? })
+    }
+
+    /// The node whose view this is.
+    pub fn node(&self) -> &str {
+        self.summary.text(0, "node")
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        self.summary.is_true(0, "quorum")
+    }
+
+    /// `forming`, or the worst of the states in the views, which are read one after another.
+    pub fn state(&self) -> &str {
+        let own = self.summary.text(0, "state");
+        let has = |state| own == state || self.shards_that_are(state).next().is_some();
+        ["forming", "unavailable", "degraded", "moving"].into_iter().find(|&state| has(state)).unwrap_or(own)
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.has_quorum() && !matches!(self.state(), "forming" | "unavailable")
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.is_available() && self.state() == "healthy"
+    }
+
+    /// How many more nodes, whichever they are, may fail with all data still available.
+    pub fn failures_tolerated(&self) -> u64 {
+        if self.is_available() { self.spare_copies().min(self.spare_voters()) } else { 0 }
+    }
+
+    /// The live backups of the shard that has fewest.
+    pub fn spare_copies(&self) -> u64 {
+        self.summary.number(0, "copies").unwrap_or(0).saturating_sub(1)
+    }
+
+    fn spare_voters(&self) -> u64 {
+        let voters = || (0..self.nodes.len()).filter(|&node| self.nodes.is_true(node, "is_voter"));
+        let live = voters().filter(|&node| matches!(self.nodes.text(node, "state"), "up" | "draining"));
+        live.count().saturating_sub(voters().count() / 2 + 1) as u64
+    }
+
+    /// Whether all data is available, and if not, why.
+    pub fn availability(&self) -> String {
+        let unavailable: Vec<usize> = self.shards_that_are("unavailable").collect();
+        if self.state() == "forming" {
+            format!("no data is available yet; {} awaits {}", self.node(), self.awaited())
+        } else if !self.has_quorum() {
+            format!("no data is available through {}, which has no quorum and awaits {}", self.node(), self.awaited())
+        } else if self.is_available() {
+            "all data is available".to_owned()
+        } else if unavailable.is_empty() {
+            format!("not all data is available; {} awaits {}", self.node(), self.awaited())
+        } else {
+            let mut holders: Vec<&str> = unavailable.iter().map(|&row| self.shards.text(row, "primary_node")).collect();
+            holders.sort_unstable();
+            holders.dedup();
+            let numbers = list(unavailable.iter().map(|&row| self.shards.text(row, "shard")).collect());
+            let shards = count(unavailable.len() as u64, "shard");
+            format!("not all data is available; waiting for {} to serve {shards} ({numbers})", list(holders))
+        }
+    }
+
+    /// How many more nodes may fail, and what holds that number down.
+    pub fn tolerance(&self) -> String {
+        let has_backups = (0..self.shards.len()).any(|shard| !self.shards.text(shard, "backup_nodes").is_empty());
+        let reason = match self.spare_copies() {
+            0 if !has_backups => "there are no backups, so each shard has one copy".to_owned(),
+            0 => "some shards have no live backup".to_owned(),
+            backups if backups > self.spare_voters() => "one more would leave no quorum".to_owned(),
+            backups => format!("each shard has {}", count(backups, "backup")),
+        };
+        format!("{} may fail: {reason}", count(self.failures_tolerated(), "more node"))
+    }
+
+    /// As in `Nodes: 1 down (n3), 2 up. Shards: 16 healthy, 8 unavailable.`
+    pub fn census(&self) -> String {
+        format!("Nodes: {}. Shards: {}.", tally(&self.nodes), tally(&self.shards))
+    }
+
+    fn awaited(&self) -> String {
+        let absent = (0..self.nodes.len()).filter(|&node| matches!(self.nodes.text(node, "state"), "down" | "suspect"));
+        let absent = list(absent.map(|node| self.nodes.text(node, "name")).collect());
+        let choices = [self.summary.text(0, "awaiting"), &absent];
+        choices.into_iter().find(|names| !names.is_empty()).unwrap_or("the other nodes").to_owned()
+    }
+
+    fn shards_that_are(&self, state: &str) -> impl Iterator<Item = usize> {
+        (0..self.shards.len()).filter(move |&shard| self.shards.text(shard, "state") == state)
+    }
+}
+
+/// Counts the rows in each state, and names the nodes that are not up.
+fn tally(rows: &Rows) -> String {
+    let mut names_by_state: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    (0..rows.len())
+        .for_each(|row| names_by_state.entry(rows.text(row, "state")).or_default().push(rows.text(row, "name")));
+    let parts = names_by_state.into_iter().map(|(state, names)| match state == "up" || names[0].is_empty() {
+        true => format!("{} {state}", names.len()),
+        false => format!("{} {state} ({})", names.len(), list(names)),
+    });
+    parts.reduce(|all, part| format!("{all}, {part}")).unwrap_or_else(|| "none".to_owned())
+}
+
+fn list(mut items: Vec<&str>) -> String {
+    if items.len() > LISTED {
+        items.truncate(LISTED);
+        items.push("...");
+    }
+    items.join(", ")
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::client::{Column, Kind};
+
+    /// Rows from lines of comma-separated values, under a line of names. A name that ends in `#` is a number's.
+    pub fn rows(text: &str) -> Rows {
+        let mut lines = text.lines().map(|line| line.trim_start().split(','));
+        let column = |name: &str| {
+            Column::new(name.trim_end_matches('#'), if name.ends_with('#') { Kind::Number } else { Kind::Text })
+        };
+        let mut rows = Rows::new(lines.next().unwrap().map(column).collect());
+        lines.for_each(|values| rows.push(values.map(|value| (!value.is_empty()).then_some(value))));
+        rows
+    }
+
+    /// Three nodes with a shard each. `summary` is `state,quorum,awaiting,copies`.
+    pub fn cluster(summary: &str, third_node: &str, third_shard: &str) -> Cluster {
+        Cluster {
+            summary: rows(&format!("node,state,quorum,awaiting,copies\nn1,{summary}")),
+            nodes: rows(&format!(
+                "name,state,role,zone,is_leader,is_voter,primaries,memory_bytes,disk_bytes,version,sql_address
+                 n1,up,data,東京,t,t,1,52428800,1048576,0.1.0,127.0.0.1:5433
+                 n2,up,data,,f,t,1,2147483648,0,0.1.0,127.0.0.2:5433
+                 n3,{third_node},data,,f,t,1,,,,"
+            )),
+            shards: rows(&format!(
+                "shard,primary_node,backup_nodes,state\n0,n1,,healthy\n1,n2,,healthy\n2,n3,,{third_shard}"
+            )),
+        }
+    }
+
+    #[test]
+    fn one_copy_is_healthy_and_has_no_backups() {
+        let cluster = cluster("healthy,t,,1", "up", "healthy");
+        assert!(cluster.is_healthy());
+        assert_eq!(cluster.tolerance(), "0 more nodes may fail: there are no backups, so each shard has one copy");
+    }
+
+    #[test]
+    fn the_quorum_bounds_the_failures_too() {
+        assert_eq!(
+            cluster("healthy,t,,2", "up", "healthy").tolerance(),
+            "1 more node may fail: each shard has 1 backup"
+        );
+        assert_eq!(cluster("healthy,t,,3", "up", "healthy").failures_tolerated(), 1);
+        assert_eq!(cluster("healthy,t,,2", "down", "healthy").failures_tolerated(), 0);
+    }
+
+    #[test]
+    fn what_is_missing_is_named() {
+        let lost = cluster("healthy,t,,0", "down", "unavailable");
+        assert_eq!((lost.state(), lost.is_available()), ("unavailable", false));
+        assert_eq!(lost.availability(), "not all data is available; waiting for n3 to serve 1 shard (2)");
+        assert_eq!(lost.census(), "Nodes: 1 down (n3), 2 up. Shards: 2 healthy, 1 unavailable.");
+        assert_eq!(cluster("forming,f,n9,0", "up", "healthy").availability(), "no data is available yet; n1 awaits n9");
+        let alone = cluster("healthy,f,,1", "down", "healthy");
+        assert!(!alone.is_healthy() && alone.availability().ends_with("no quorum and awaits n3"));
+    }
+}
