@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::DFSchema;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use gridiron_binder::bind_default;
-use gridiron_exchange::user_error;
+use gridiron_functions::from_datafusion;
 use gridiron_node::Transaction;
 use gridiron_shared::{Error, Result, SqlState, Table};
 use gridiron_values::copy::{Block, CopyLayout, CopyReader, CopyWriter, Direction, Splitter};
@@ -94,7 +94,7 @@ impl Scope {
         }
         let default = bind_default(&table.columns[position], &self.environment)?.expr;
         let default = create_physical_expr(&default, &DFSchema::empty(), &Default::default(), &Default::default());
-        default.map(ColumnSource::Default).map_err(user_error)
+        default.map(ColumnSource::Default).map_err(from_datafusion)
     }
 }
 
@@ -148,7 +148,7 @@ impl BlockParser {
         let column = |source: &ColumnSource| match source {
             ColumnSource::Field(field) => Ok(rows.columns[*field].clone()),
             ColumnSource::Default(default) => {
-                default.evaluate(&no_columns).and_then(|value| value.into_array(count)).map_err(user_error)
+                default.evaluate(&no_columns).and_then(|value| value.into_array(count)).map_err(from_datafusion)
             }
         };
         Ok((self.sources.iter().map(column).collect::<Result<_>>()?, rows.lines))
