@@ -21,6 +21,9 @@ use crate::{Result, bail};
 pub const DEFAULT_SQL_PORT: u16 = 5433;
 pub const DEFAULT_CLUSTER_PORT: u16 = 7433;
 pub const DEFAULT_HTTP_PORT: u16 = 9433;
+pub const DEFAULT_BACKUPS: u8 = 1;
+pub const DEFAULT_SHARDS: u16 = 24;
+pub const DEFAULT_TIME_ZONE: &str = "UTC";
 
 /// The settings after merging and checking.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,9 +88,9 @@ impl Config {
             founders,
             spare: args.spare.or(file.spare).unwrap_or(false),
             zone: filled(args.zone).or(filled(file.zone)),
-            backups: args.backups.or(file.backups).unwrap_or(1),
-            shards: args.shards.or(file.shards).unwrap_or(24),
-            time_zone: filled(args.time_zone).or(filled(file.time_zone)).unwrap_or_else(|| "UTC".into()),
+            backups: args.backups.or(file.backups).unwrap_or(DEFAULT_BACKUPS),
+            shards: args.shards.or(file.shards).unwrap_or(DEFAULT_SHARDS),
+            time_zone: filled(args.time_zone).or(filled(file.time_zone)).unwrap_or(DEFAULT_TIME_ZONE.into()),
             memory_limit_bytes: memory_limit.map_or_else(host::default_memory_limit_bytes, |size| size.as_u64()),
             secret: secret(args.secret_file, "GRIDIRON_SECRET", file.secret_file)?,
             admin_password: secret(args.admin_password_file, "GRIDIRON_ADMIN_PASSWORD", file.admin_password_file)?,

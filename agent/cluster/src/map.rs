@@ -64,12 +64,10 @@ impl ClusterMap {
         Ok(map)
     }
 
-    /// Adds a member that holds nothing. Adding it again changes nothing.
+    /// Adds a member that holds nothing.
     pub fn admit(&mut self, node: NodeId, member: Member) {
-        if !self.members.contains_key(&node) {
-            self.members.insert(node, member);
-            self.raise_epoch();
-        }
+        self.members.insert(node, member);
+        self.raise_epoch();
     }
 
     /// Frees a member's name for the node that takes its place. A member with no primary is forgotten. One with a
@@ -180,5 +178,61 @@ impl ShardPlacement {
     /// The primary, then the other copies.
     pub fn holders(&self) -> impl Iterator<Item = NodeId> + '_ {
         std::iter::once(self.primary).chain(self.copies.iter().copied())
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use gridiron_shared::SqlState;
+
+    use super::*;
+
+    pub fn member(number: u64) -> Member {
+        Member { name: format!("n{number}"), zone: None, spare: false, started: Epoch(0) }
+    }
+
+    pub fn founded(nodes: u64, shards: u16) -> ClusterMap {
+        ClusterMap::found((1..=nodes).map(|number| (NodeId(number), member(number))).collect(), shards).unwrap()
+    }
+
+    #[test]
+    fn a_start_fences_the_shards_of_that_node_alone() {
+        let mut map = founded(2, 3);
+        assert_eq!(map.start(NodeId(2), None), Ok(Epoch(2)));
+        assert_eq!(Vec::from_iter(map.placements().map(|(_, shard)| shard.epoch.0)), [1, 2, 1, 1]);
+        assert_eq!(map.members[&NodeId(2)].started, Epoch(2));
+    }
+
+    #[test]
+    fn a_refused_change_changes_nothing() {
+        let (mut map, epoch) = (founded(2, 3), Epoch(1));
+        let refused = [
+            (MapChange::Fence { shard: ShardId(0), epoch: Epoch(0) }, SqlState::SERIALIZATION_FAILURE),
+            (MapChange::Fence { shard: ShardId(3), epoch }, SqlState::UNDEFINED_OBJECT),
+            (MapChange::AddCopy { shard: ShardId(0), epoch, node: NodeId(9) }, SqlState::UNDEFINED_OBJECT),
+            (MapChange::MovePrimary { shard: ShardId(0), epoch, node: NodeId(9) }, SqlState::UNDEFINED_OBJECT),
+        ];
+        for (change, state) in refused {
+            assert_eq!(map.apply(&change).unwrap_err().state, state);
+            assert_eq!(map, founded(2, 3));
+        }
+    }
+
+    #[test]
+    fn a_former_primary_keeps_only_the_replicated_shard() {
+        let mut map = founded(2, 1);
+        for (shard, holders) in [(ShardId(0), vec![NodeId(2)]), (ShardId::REPLICATED, vec![NodeId(2), NodeId(1)])] {
+            map.apply(&MapChange::MovePrimary { shard, epoch: Epoch(1), node: NodeId(2) }).unwrap();
+            let placement = map.placement(shard).unwrap();
+            assert_eq!((placement.holders().collect(), placement.epoch), (holders, map.epoch));
+        }
+    }
+
+    #[test]
+    fn a_superseded_member_is_kept_only_if_it_has_a_primary() {
+        let mut map = founded(3, 2);
+        [2, 3].into_iter().for_each(|node| map.supersede(NodeId(node)));
+        assert_eq!(Vec::from_iter(map.members.values().map(|member| &member.name)), ["n1", "n2~0002"]);
+        assert_eq!((map.shards[1].primary, map.replicated.copies), (NodeId(2), [NodeId(2)].into()));
     }
 }

@@ -23,7 +23,7 @@ pub fn data_nodes(map: &ClusterMap) -> Vec<NodeId> {
 }
 
 /// The fewest moves after which spares hold no primary, and no data node holds two more than another. Once any of
-/// them is made, the answer is the rest of them.
+/// them is made, the answer is one move shorter.
 pub fn moves(map: &ClusterMap) -> Vec<Move> {
     let nodes = data_nodes(map);
     let mut held: BTreeMap<NodeId, Vec<ShardId>> = BTreeMap::new();
@@ -58,4 +58,63 @@ pub fn voters(map: &ClusterMap, backups: u8, current: &BTreeSet<NodeId>, up: &BT
         chosen.insert(*best);
     }
     chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::map::tests::{founded, member};
+    use crate::{MapChange, Member};
+
+    fn counts(map: &ClusterMap) -> Vec<usize> {
+        map.members.keys().map(|node| map.shards.iter().filter(|shard| shard.primary == *node).count()).collect()
+    }
+
+    #[test]
+    fn joiners_get_an_even_share_by_the_fewest_moves_in_any_order() {
+        let cases = (1..=30).flat_map(|shards| (1..=5).flat_map(move |old| (0..=4).map(move |new| (shards, old, new))));
+        for (shards, old, new) in cases {
+            let mut map = founded(old, shards);
+            // The joiners' names sort first, which must not win them the shards left over.
+            (old + 1..=old + new).for_each(|id| map.admit(NodeId(id), Member { name: format!("a{id}"), ..member(id) }));
+            map.admit(NodeId(99), Member { spare: true, ..member(99) });
+            let share = usize::from(shards) / (old + new) as usize;
+            let left_over = usize::from(shards) % (old + new) as usize;
+            let mut due = moves(&map);
+            assert_eq!(due.len(), share * new as usize + left_over.saturating_sub(old as usize));
+            while !due.is_empty() {
+                let Move { shard, to, .. } = due.remove(usize::from(shards) % due.len());
+                let epoch = map.shards[usize::from(shard.0)].epoch;
+                map.apply(&MapChange::MovePrimary { shard, epoch, node: to }).unwrap();
+                assert_eq!(moves(&map).len(), due.len(), "{shards} shards, {old} + {new} nodes");
+                due = moves(&map);
+            }
+            let counts = counts(&map);
+            let (spare, data) = counts.split_last().unwrap();
+            assert!(*spare == 0 && data.iter().all(|count| (share..=share + 1).contains(count)), "{counts:?}");
+        }
+    }
+
+    /// Node 1 is in the first of `zones`, and so on.
+    fn check_voters(zones: &str, backups: u8, current: &[u64], down: &[u64], expected: &[u64]) {
+        let mut map = founded(zones.len() as u64, 1);
+        map.members.values_mut().zip(zones.chars()).for_each(|(member, zone)| member.zone = Some(zone.into()));
+        let nodes = |numbers: &[u64]| numbers.iter().copied().map(NodeId).collect::<BTreeSet<_>>();
+        let up = &map.members.keys().copied().collect::<BTreeSet<_>>() - &nodes(down);
+        assert_eq!(voters(&map, backups, &nodes(current), &up), nodes(expected));
+        assert_eq!(voters(&map, backups, &nodes(expected), &up), nodes(expected), "the choice must hold");
+    }
+
+    #[test]
+    fn voters_are_odd_in_number_spread_over_zones_and_seldom_changed() {
+        check_voters("aa", 1, &[1], &[], &[1]);
+        check_voters("aaa", 0, &[1], &[], &[1, 2, 3]);
+        check_voters("aaa", 1, &[1], &[3], &[1]);
+        check_voters("aaa", 1, &[1, 2, 3], &[3], &[1, 2, 3]);
+        check_voters("aaaa", 2, &[1, 2, 3], &[], &[1, 2, 3]);
+        check_voters("aaaa", 1, &[1, 2, 3], &[2], &[1, 3, 4]);
+        check_voters("aaaaa", 2, &[1, 2, 3], &[], &[1, 2, 3, 4, 5]);
+        check_voters("aabbcc", 1, &[1, 2, 3], &[], &[2, 3, 6]);
+        check_voters("aaa", 1, &[1, 2, 9], &[], &[1, 2, 3]);
+    }
 }

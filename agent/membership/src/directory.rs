@@ -152,7 +152,8 @@ impl Directory {
             }
             let is_newer = known < Some((card.generation, card.revision));
             // Hearsay about another run never displaces the run that was met; the greeting settles which one lives.
-            if if is_same_run { is_newer } else { source == Source::Itself || (is_newer && !entry.met) } {
+            let replaces = if is_same_run { is_newer } else { source == Source::Itself || (is_newer && !entry.met) };
+            if replaces {
                 entry.card = Some(card);
             }
             if source == Source::Itself {
@@ -218,5 +219,52 @@ impl Directory {
         self.wait_for(node, |entry| entry.card.is_some() || entry.is_silent()).await;
         let entry = self.entry(node);
         entry.card.as_ref().filter(|_| !entry.is_silent()).map(|card| card.addresses.cluster)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn card(id: u64, generation: u64) -> Card {
+        let address = SocketAddr::from(([127, 26, 0, id as u8], generation as u16));
+        Card {
+            id: NodeId(id),
+            generation,
+            revision: 0,
+            name: format!("n{id}"),
+            zone: None,
+            spare: false,
+            addresses: Addresses { sql: address, cluster: address, http: address },
+            version: "1.0.0".into(),
+            cluster: Some(ClusterId(1)),
+            load: Load::default(),
+        }
+    }
+
+    #[test]
+    fn the_run_that_was_met_wins_even_if_the_clock_went_back() {
+        let (directory, mut greeted) = Directory::new(card(1, 1));
+        let heard = [(50, Source::Gossip), (40, Source::Gossip), (30, Source::Itself), (60, Source::Gossip)];
+        for ((generation, source), kept) in heard.into_iter().zip([50, 50, 30, 30]) {
+            directory.learn(card(2, generation), source);
+            assert_eq!(directory.entry(NodeId(2)).card, Some(card(2, kept)));
+            assert_eq!(greeted.try_recv(), Ok(card(2, generation).addresses.cluster));
+        }
+    }
+
+    #[test]
+    fn silence_raises_suspicion_and_then_only_members_are_remembered() {
+        let (directory, _) = Directory::new(card(1, 1));
+        (2..=4).for_each(|id| directory.learn(card(id, 7), Source::Itself));
+        directory.learn(Card { cluster: Some(ClusterId(2)), ..card(5, 7) }, Source::Gossip);
+        let (live, members) = ([(NodeId(2), 7), (NodeId(3), 6)].into(), [NodeId(3)].into());
+        for round in 1..=2 * DOWN_AFTER_ROUNDS {
+            directory.end_round(&live, &members);
+            let entry = directory.entry(NodeId(3));
+            assert_eq!((entry.is_up(), entry.is_down()), (round < SUSPECT_AFTER_ROUNDS, round >= DOWN_AFTER_ROUNDS));
+        }
+        assert_eq!(directory.up(), [card(2, 7)]);
+        assert_eq!(Vec::from_iter(directory.others().into_keys()), [NodeId(2), NodeId(3)]);
     }
 }

@@ -62,11 +62,9 @@ impl Core {
                 Err(other) => failure = other,
             }
         }
-        if answers.is_empty() || !matches!(failure, Failure::Absent) && answers.iter().all(|a| a.card.cluster.is_none())
-        {
-            return Err(failure);
-        }
-        Ok(answers)
+        // One that stays silent may have a cluster, which matters unless another has shown one.
+        let is_settled = matches!(failure, Failure::Absent) || answers.iter().any(|other| other.card.cluster.is_some());
+        if is_settled && !answers.is_empty() { Ok(answers) } else { Err(failure) }
     }
 
     /// Fails if this data directory is a copy of one whose agent still runs at its old address.

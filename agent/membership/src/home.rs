@@ -16,6 +16,7 @@ use crate::ClusterId;
 
 /// The version of the identity file, and of the Raft file beside it.
 const FORMAT: u32 = 1;
+const ADVISED_SECRET_BYTES: usize = 16;
 const GENERATED_CREDENTIAL_CHARACTERS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,7 +92,14 @@ impl Home {
     pub fn secret(&self, config: &Config, identity: &Identity) -> Result<Secret> {
         let file = self.directory.join("secret");
         match &config.secret {
-            Some(secret) => Ok(secret.clone()),
+            Some(secret) => {
+                if secret.expose().len() < ADVISED_SECRET_BYTES {
+                    tracing::warn!(
+                        "the cluster secret is short enough to be guessed: use {ADVISED_SECRET_BYTES} or more random characters"
+                    );
+                }
+                Ok(secret.clone())
+            }
             None if file.exists() || (config.is_lone() && identity.cluster.is_none()) => {
                 stored_credential("the cluster secret", &file)
             }

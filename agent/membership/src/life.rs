@@ -181,6 +181,11 @@ impl Core {
                 self.control.transport.running.store(true, Ordering::Relaxed);
                 self.started.send_replace(started);
                 tracing::info!("node {name} is a member of cluster {cluster}");
+                for setting in self.settings().overruled(&self.config) {
+                    tracing::warn!(
+                        "{setting} counts only at founding, and this cluster was founded with another value"
+                    );
+                }
                 tokio::select! {
                     _ = maps.wait_for(|map| map.members.get(&id).map(|member| member.started) != started) => {}
                     () = self.remember_members() => {}

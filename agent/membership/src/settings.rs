@@ -3,7 +3,7 @@
 use std::fmt;
 use std::num::NonZeroU32;
 
-use gridiron_shared::config::{Config, Secret};
+use gridiron_shared::config::{Config, DEFAULT_BACKUPS, DEFAULT_SHARDS, DEFAULT_TIME_ZONE, Secret};
 use ring::pbkdf2;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,22 @@ impl Settings {
             admin: config.admin_password.as_ref().map(ScramCredential::new),
         }
     }
+
+    /// The settings that this node was given in vain, because the cluster was founded with others.
+    pub(crate) fn overruled(&self, config: &Config) -> Vec<&'static str> {
+        let is_other_password =
+            |(admin, password): (&ScramCredential, &Secret)| *admin != ScramCredential::salted(password, admin.salt);
+        let differences = [
+            ("shards", ![self.shards, DEFAULT_SHARDS].contains(&config.shards)),
+            ("backups", ![self.backups, DEFAULT_BACKUPS].contains(&config.backups)),
+            ("time-zone", ![&*self.time_zone, DEFAULT_TIME_ZONE].contains(&&*config.time_zone)),
+            (
+                "the admin password",
+                self.admin.as_ref().zip(config.admin_password.as_ref()).is_some_and(is_other_password),
+            ),
+        ];
+        differences.into_iter().filter_map(|(setting, differs)| differs.then_some(setting)).collect()
+    }
 }
 
 /// What a SCRAM-SHA-256 login is checked against (RFC 5802).
@@ -54,7 +70,10 @@ pub struct ScramCredential {
 
 impl ScramCredential {
     pub(crate) fn new(password: &Secret) -> ScramCredential {
-        let salt: [u8; 16] = rand::random();
+        ScramCredential::salted(password, rand::random())
+    }
+
+    fn salted(password: &Secret, salt: [u8; 16]) -> ScramCredential {
         // As in PostgreSQL, a password that SASLprep refuses is used as it is.
         let prepared = stringprep::saslprep(password.expose()).unwrap_or(password.expose().into());
         let mut salted_password = [0; 32];

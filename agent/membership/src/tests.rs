@@ -4,6 +4,7 @@ mod calls;
 mod forming;
 mod refusals;
 
+use std::mem::ManuallyDrop;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,15 +20,15 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// One test's directory and cluster port. Node `n3` listens on that port of 127.26.0.3.
 struct Site {
     directory: TempDir,
-    /// Holds the port on an address that no node uses, so that no other test is given it.
-    claim: TcpListener,
+    /// Holds the port on an address that no node uses. It is never closed, because a dropped node stops a little later.
+    claim: ManuallyDrop<TcpListener>,
 }
 
 impl Site {
     fn new() -> Site {
         // Below the range from which the kernel picks the ports of outgoing connections.
         let claim = (20_000..21_000).find_map(|port| TcpListener::bind((Site::ip(254), port)).ok());
-        Site { directory: TempDir::new().unwrap(), claim: claim.expect("a free port") }
+        Site { directory: TempDir::new().unwrap(), claim: ManuallyDrop::new(claim.expect("a free port")) }
     }
 
     fn ip(number: u8) -> IpAddr {

@@ -102,3 +102,37 @@ fn settings(own: &Card) -> ChitchatConfig {
         protocol_version: ProtocolVersion::V0,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use chitchat::transport::ChannelTransport;
+    use gridiron_shared::limits::MAX_IDENTIFIER_BYTES;
+
+    use super::*;
+    use crate::Load;
+    use crate::directory::tests::card;
+
+    #[test]
+    fn the_longest_card_is_under_a_kibibyte() {
+        let (name, load) = ("n".repeat(MAX_IDENTIFIER_BYTES), Load { memory_bytes: u64::MAX, disk_bytes: u64::MAX });
+        let longest = Card { zone: Some(name.clone()), name, load, revision: u64::MAX, ..card(u64::MAX, u64::MAX) };
+        assert!(to_text(&longest).len() < 1024);
+    }
+
+    #[tokio::test]
+    async fn a_young_node_is_given_no_longer_than_an_old_one_could_be() {
+        let transport = ChannelTransport::with_mtu(65_507);
+        let spawn = async |id| chitchat::spawn_chitchat(settings(&card(id, 1)), Vec::new(), &transport).await.unwrap();
+        let (watcher, young) = (spawn(1).await, spawn(2).await);
+        let patience = loop {
+            young.gossip(watcher.chitchat_id().gossip_advertise_addr).unwrap();
+            tokio::time::sleep(GOSSIP_INTERVAL / 10).await;
+            let asked = watcher.with_chitchat(|chitchat| chitchat.failure_detection_timeout(young.chitchat_id()));
+            if let Some(patience) = asked.await {
+                break patience;
+            }
+        };
+        let longest_interval = settings(&card(1, 1)).failure_detector_config.max_interval;
+        assert!(patience <= longest_interval.mul_f64(MISSED_INTERVALS), "{patience:?}");
+    }
+}

@@ -85,3 +85,37 @@ impl State {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::directory::tests::card;
+
+    fn admit(node: u64, name_of: u64, replaces: Option<u64>) -> Command {
+        Command::Admit { node: NodeId(node), member: card(name_of, 1).member(), replaces: replaces.map(NodeId) }
+    }
+
+    #[test]
+    fn a_command_committed_twice_takes_effect_once() {
+        let settings = Settings { cluster: None, shards: 2, backups: 1, time_zone: "UTC".into(), admin: None };
+        let start = |generation| Command::Start { node: NodeId(1), generation, zone: None };
+        let commands = [
+            Command::Found { settings, founders: [(NodeId(1), card(1, 1).member())].into() },
+            start(9),
+            admit(2, 2, None),
+            admit(3, 2, Some(2)),
+            start(8),
+        ];
+        let mut state = State::default();
+        for command in commands {
+            let before = state.map.epoch;
+            let outcome = state.apply(command.clone());
+            assert!(outcome.refusal.is_none() && outcome.epoch > before, "{command}");
+            let once = state.clone();
+            assert!(state.apply(command).refusal.is_none());
+            assert_eq!(state, once);
+        }
+        // The leader judged member 2 to be gone, which says nothing of the member that has the name now.
+        assert!(state.apply(admit(4, 2, Some(2))).refusal.is_some());
+    }
+}

@@ -16,6 +16,10 @@ fn fence(node: &Membership) -> MapChange {
     MapChange::Fence { shard: ShardId(0), epoch: node.map().shards[0].epoch }
 }
 
+fn term(node: &Membership) -> u64 {
+    raft::metrics(node.core.raft.get().unwrap()).current_term
+}
+
 fn leader_position(nodes: &[Arc<Membership>]) -> usize {
     nodes.iter().position(|node| node.core.leader() == Some(node.id())).unwrap()
 }
@@ -94,6 +98,7 @@ async fn joiners_take_the_clusters_settings_and_vote_in_odd_numbers() {
     all_up(&nodes).await;
     assert_eq!((nodes[1].settings(), primaries(&nodes[1])), (nodes[0].settings(), 0));
     assert_eq!(voters(&nodes[1]), ["n1"]);
+    assert_eq!(nodes[1].settings().overruled(&nodes[1].core.config), ["shards"]);
 
     for number in [3, 4] {
         nodes.push(start(&site.joiner(number, 2)).await);
@@ -119,9 +124,11 @@ async fn changes_commit_through_any_node_and_outlive_the_leader() {
         let map = node.propose(fence(node)).await.unwrap();
         assert_eq!((map.epoch.0, map.shards[0].epoch), (before.0 + 1, node.map().epoch));
     }
-    stop(nodes.remove(0)).await;
+    stop(nodes.remove(leader_position(&nodes))).await;
     until(&nodes[0], |node| !node.has_quorum()).await;
+    let before = term(&nodes[0]);
     assert_eq!(nodes[0].propose(fence(&nodes[0])).await.unwrap_err().state, SqlState::STATEMENT_COMPLETION_UNKNOWN);
+    assert_eq!(term(&nodes[0]), before, "with pre-vote, a node on its own calls no election");
 }
 
 #[tokio::test]
@@ -184,18 +191,29 @@ async fn a_wiped_voter_started_first_founds_nothing_and_returns_as_a_new_member(
 }
 
 #[tokio::test]
-async fn a_frozen_follower_is_missed_and_returns_without_an_election() {
+async fn a_voter_whose_log_went_back_does_not_stop_the_leader() {
+    let site = Site::new();
+    let mut nodes = site.cluster(3).await;
+    let (file, copy) = (nodes[2].core.home.raft_file(), site.directory.path().join("copy"));
+    stop(nodes.remove(2)).await;
+    std::fs::copy(&file, &copy).unwrap();
+    for _ in 0..2 {
+        nodes.push(start(&site.founder(3, 3)).await);
+        all_up(&nodes).await;
+        stop(nodes.remove(2)).await;
+        std::fs::copy(&copy, &file).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_frozen_leader_is_replaced_and_follows_when_it_wakes() {
     let site = Site::new();
     let nodes = site.cluster(3).await;
     let (leader, follower) = (&nodes[leader_position(&nodes)], &nodes[(leader_position(&nodes) + 1) % 3]);
-    let term = || raft::metrics(follower.core.raft.get().unwrap()).current_term;
-    let before = term();
-    let frozen = freeze(follower).await;
-    until(leader, |node| state_of(node, follower) == Some(PeerState::Down)).await;
-    assert!(leader.has_quorum());
+    let frozen = freeze(leader).await;
+    until(follower, |node| state_of(node, leader) == Some(PeerState::Down) && node.has_quorum()).await;
+    let map = follower.propose(fence(follower)).await.unwrap();
     drop(frozen);
     all_up(&nodes).await;
-    leader.propose(fence(leader)).await.unwrap();
-    until(follower, |node| node.map() == leader.map()).await;
-    assert_eq!(term(), before);
+    until(leader, |node| node.map() == map).await;
 }

@@ -57,7 +57,7 @@ struct Taker {
     take: Arc<dyn Fn(NodeId, PeerStream) + Send + Sync>,
 }
 
-const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
+const STRANGER_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Transport {
     pub directory: Directory,
@@ -67,7 +67,7 @@ pub struct Transport {
     connector: TlsConnector,
     acceptor: TlsAcceptor,
     takers: watch::Sender<HashMap<Purpose, Taker>>,
-    last_refusal_logged: Mutex<Option<Instant>>,
+    last_stranger_logged: Mutex<Option<Instant>>,
 }
 
 impl Transport {
@@ -80,7 +80,7 @@ impl Transport {
             connector,
             acceptor,
             takers: watch::Sender::default(),
-            last_refusal_logged: Mutex::new(None),
+            last_stranger_logged: Mutex::new(None),
         })
     }
 
@@ -96,6 +96,7 @@ impl Transport {
             if !matches!(failure, Failure::Broken(_)) {
                 self.directory.found_at(address, None);
             }
+            self.log_stranger(address.ip(), failure);
         })?;
         let node = card.id;
         self.directory.found_at(address, Some(node));
@@ -175,8 +176,10 @@ impl Transport {
                     tokio::spawn(async move { self.hand_over(hello.purpose, caller, stream).await });
                 }
             }
-            Ok(Err(failure @ Failure::Stranger { .. })) => self.log_refusal(from, &failure),
-            Ok(Err(failure)) => tracing::debug!("a connection from {from} to the cluster port failed: {failure}"),
+            Ok(Err(failure)) => {
+                tracing::debug!("a connection from {from} to the cluster port failed: {failure}");
+                self.log_stranger(from, &failure);
+            }
             Err(_) => tracing::debug!("a connection from {from} to the cluster port timed out"),
         }
     }
@@ -195,11 +198,12 @@ impl Transport {
     }
 
     /// A misconfigured agent tries again and again, and must not fill the log.
-    fn log_refusal(&self, from: IpAddr, failure: &Failure) {
-        let mut last = self.last_refusal_logged.lock();
-        if last.is_none_or(|last| last.elapsed() >= REFUSAL_LOG_INTERVAL) {
+    fn log_stranger(&self, host: IpAddr, failure: &Failure) {
+        let mut last = self.last_stranger_logged.lock();
+        let is_due = last.is_none_or(|last| last.elapsed() >= STRANGER_LOG_INTERVAL);
+        if is_due && matches!(failure, Failure::Stranger { .. }) {
             *last = Some(Instant::now());
-            tracing::warn!("refused an agent that connected from {from}: {failure}");
+            tracing::warn!("cannot work with an agent at {host}: {failure}");
         }
     }
 }

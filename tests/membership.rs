@@ -1,1 +1,0 @@
-//! Configuration, founding, joining and credentials.

@@ -1,0 +1,133 @@
+//! Agents that find each other, lose each other, and are turned away.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{assert_stops, wait_for_http};
+use crate::harness::*;
+
+async fn wait_for_rows(agent: &Agent, sql: &str, expected: &[&str]) {
+    let client = agent.connect().await;
+    eventually(&format!("{sql} to give {expected:?}"), async || {
+        let rows = client.rows(sql).await;
+        if rows == expected { Ok(()) } else { Err(format!("{rows:?}")) }
+    })
+    .await;
+}
+
+async fn with_rows(size: u8) -> Cluster {
+    let cluster = Cluster::start(size).await;
+    let client = cluster.connect(0).await;
+    client.run("CREATE TABLE t (id int PRIMARY KEY)").await;
+    client.run("INSERT INTO t SELECT g FROM generate_series(1, 100) g").await;
+    cluster
+}
+
+async fn assert_all_rows(agent: &Agent) {
+    assert_eq!(agent.connect().await.row("SELECT sum(id) FROM t").await, "5050");
+}
+
+fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let read =
+        |path: PathBuf| if path.is_dir() { files(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() };
+    fs::read_dir(directory).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
+}
+
+#[tokio::test]
+async fn founders_say_whom_they_await_and_stop_cleanly_meanwhile() {
+    let mut cluster = Cluster::plan(3);
+    for node in [2, 0] {
+        cluster.agents[node].start();
+    }
+    wait_for_http(&cluster.agents[0], "/ready", 503, "waiting for n2, 127.").await;
+    wait_for_http(&cluster.agents[0], "/health", 200, "ok").await;
+    let states = "SELECT state FROM gridiron.nodes ORDER BY name";
+    wait_for_rows(&cluster.agents[2], states, &["joining", "down", "joining"]).await;
+    assert_eq!(cluster.agents[0].terminate().await.code(), Some(0));
+    cluster.start_all().await;
+    wait_for_rows(&cluster.agents[1], "SELECT primaries FROM gridiron.nodes", &["8", "8", "8"]).await;
+}
+
+#[tokio::test]
+async fn killed_agents_restart_in_another_order_on_new_addresses() {
+    let mut cluster = with_rows(3).await;
+    cluster.kill_all();
+    for (agent, host) in cluster.agents.iter_mut().zip(11..) {
+        agent.address = cluster.sandbox.address(host);
+        agent.arguments = vec!["--join".into(), cluster.sandbox.address(12).to_string()];
+    }
+    cluster.agents[2].start();
+    wait_for_http(&cluster.agents[2], "/ready", 503, "waiting for a quorum").await;
+    cluster.start_all().await;
+    assert_all_rows(&cluster.agents[2]).await;
+}
+
+#[tokio::test]
+async fn a_wiped_agent_founds_nothing_and_no_query_passes_over_its_lost_shards() {
+    let mut cluster = with_rows(3).await;
+    cluster.kill_all();
+    let (wiped, kept) = (cluster.agents[0].data_directory.clone(), cluster.sandbox.directory().join("kept"));
+    fs::rename(&wiped, &kept).unwrap();
+    cluster.agents[0].start();
+    wait_for_http(&cluster.agents[0], "/ready", 503, "waiting for n2, n3").await;
+    cluster.agents[1..].iter_mut().for_each(Agent::start);
+    let former = "SELECT primaries FROM gridiron.nodes WHERE name LIKE 'n1~%' AND state = 'down'";
+    wait_for_rows(&cluster.agents[1], former, &["8"]).await;
+    let error = cluster.connect(1).await.error("SELECT sum(id) FROM t").await;
+    assert!(error.message().contains("n1~"), "{error}");
+
+    // The disk turns up after all.
+    let found = cluster.add_agent();
+    (found.name, found.data_directory) = ("n1".into(), kept);
+    cluster.start_all().await;
+    assert_all_rows(&cluster.agents[0]).await;
+    wait_for_rows(&cluster.agents[1], "SELECT primaries FROM gridiron.nodes WHERE name = 'n1'", &["8"]).await;
+}
+
+#[tokio::test]
+async fn a_paused_agent_is_called_down_and_comes_back() {
+    let mut cluster = with_rows(3).await;
+    cluster.agents[0].pause();
+    let error = cluster.connect(1).await.error("SELECT sum(id) FROM t").await;
+    assert!(error.message().contains("n1"), "{error}");
+    wait_for_rows(&cluster.agents[1], "SELECT name FROM gridiron.nodes WHERE state = 'down'", &["n1"]).await;
+    cluster.agents[0].resume();
+    cluster.wait_until_healthy().await;
+    assert_all_rows(&cluster.agents[1]).await;
+}
+
+#[tokio::test]
+async fn an_agent_with_data_is_turned_away_with_its_files_untouched() {
+    let (cluster, mut other) = (Cluster::start(1).await, with_rows(1).await);
+    other.kill_all();
+    let outsider = other.agents[0].argument("--join", &cluster.agents[0].address.to_string());
+    let before = files(&outsider.data_directory);
+    assert_stops(outsider, "belongs to another cluster").await;
+    assert_stops(outsider.variable("GRIDIRON_SECRET", "another-secret-0123456789"), "different cluster secret").await;
+    assert!(files(&outsider.data_directory) == before, "files changed");
+    assert_eq!(cluster.connect(0).await.rows("SELECT name FROM gridiron.nodes").await, ["n1"]);
+}
+
+#[tokio::test]
+async fn a_joiner_needs_a_name_of_its_own_and_no_password() {
+    let mut cluster = with_rows(1).await;
+    let joiner = cluster.add_agent();
+    joiner.environment.remove("GRIDIRON_ADMIN_PASSWORD");
+    joiner.name = "n1".into();
+    assert_stops(joiner, "already has a node with the name n1").await;
+    joiner.name = "n2".into();
+    cluster.start_all().await;
+    assert_all_rows(&cluster.agents[1]).await;
+}
+
+#[tokio::test]
+async fn the_secret_can_be_changed_while_all_are_stopped() {
+    let mut cluster = with_rows(3).await;
+    for agent in &mut cluster.agents {
+        assert_eq!(agent.terminate().await.code(), Some(0));
+        agent.variable("GRIDIRON_SECRET", "another-secret-0123456789");
+    }
+    cluster.start_all().await;
+    assert_all_rows(&cluster.agents[0]).await;
+}
