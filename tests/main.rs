@@ -13,3 +13,4 @@ mod placement;
 mod protocol;
 mod sql_files;
 mod store;
+mod value_forms;

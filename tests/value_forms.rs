@@ -1,0 +1,1 @@
+//! Every type through COPY and parameters, in text and binary.
