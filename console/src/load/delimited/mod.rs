@@ -18,6 +18,7 @@ use self::header::Header;
 use self::records::{CHUNK_BYTES, Field, Record, Records};
 use self::spelling::{DateOrder, respell};
 use self::survey::Survey;
+use super::inference::Shape;
 use super::names::{Destination, FileColumns};
 use super::{Source, advise, read_with_progress, relocate};
 use crate::client::{Connection, Kind};
@@ -25,9 +26,10 @@ use crate::decoding::decode;
 use crate::output::csv::write_value;
 use crate::printable::{count, note};
 
-const ENCODING_HINT: &str = "If the file is not UTF-8, name its encoding, as in --encoding windows-1252.";
+const ENCODING_HINT: &str = "Text must be UTF-8 with no NUL. Name any other encoding, as in --encoding windows-1252.";
 
-/// These are all tidied, even if clean, since that is where an ambiguous date or number is noticed.
+/// These lines, and any more up to each date column's first value, are tidied even if clean, since that is where an
+/// ambiguous date is noticed. The server would read it month first.
 const CHECKED_LINES: u64 = 1000;
 
 const EXCERPT_BYTES: usize = 60;
@@ -62,7 +64,7 @@ pub struct TextOptions {
     #[arg(long)]
     decimal_comma: bool,
 
-    /// How to read dates that do not start with the year
+    /// How to read a date such as 01/02/2024: day first or month first
     #[arg(long, value_enum, value_name = "ORDER")]
     date_order: Option<DateOrder>,
 
@@ -195,12 +197,14 @@ impl<'a> DelimitedFile<'a> {
     ) -> Result<()> {
         let options = self.options;
         let is_respelled = options.null.is_some() || options.decimal_comma || options.date_order.is_some();
-        let may_pass =
+        let mut may_pass =
             !is_respelled && !self.header.dialect.is_padded && destination.columns.len() == self.header.width;
+        let dates = destination.columns.iter().filter(|(_, column)| column.kind == Kind::Date);
+        let mut unseen_dates: Vec<usize> = dates.map(|(position, _)| *position).collect();
         let mut output = Vec::with_capacity(2 * CHUNK_BYTES);
         loop {
             let first_line = self.records.line;
-            if may_pass && first_line > CHECKED_LINES {
+            if may_pass && first_line > CHECKED_LINES && unseen_dates.is_empty() {
                 self.records.pass_clean(&mut output, self.header.dialect);
                 lines.add(first_line, self.records.line - first_line);
             }
@@ -211,6 +215,8 @@ impl<'a> DelimitedFile<'a> {
             if !self.next_row()? {
                 return send(&output);
             }
+            may_pass &= self.record.len() == self.header.width;
+            unseen_dates.retain(|&position| self.value(position).is_none_or(<[u8]>::is_empty));
             let start = output.len();
             self.write_row(&mut output, destination)?;
             lines.add(self.record.line, memchr::memchr_iter(b'\n', &output[start..]).count() as u64);
@@ -235,6 +241,9 @@ impl Source for DelimitedFile<'_> {
         for (survey, &position) in surveys.iter().zip(columns) {
             let name = &self.header.columns.names[position];
             survey.surprise().inspect(|reason| note(format_args!("note: column {name} is text, since {reason}")));
+        }
+        if let Some(name) = self.header.columns.names.first().filter(|name| Shape::of(name.as_bytes()).is_some()) {
+            note(format_args!("note: \"{name}\" is taken as a column's name; if there is no header, use --no-header"));
         }
         self.file.rewind()?;
         *self = DelimitedFile::open(self.file.try_clone()?, self.options, self.is_named_tsv)?;

@@ -9,9 +9,7 @@ use crate::load::inference::split_digits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
-    /// 31/01/2024
     Dmy,
-    /// 01/31/2024
     Mdy,
 }
 

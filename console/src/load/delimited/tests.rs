@@ -102,13 +102,21 @@ fn an_ambiguous_or_broken_file_is_refused_with_the_cause() {
 #[test]
 fn rows_and_line_numbers_survive_chunk_borders() {
     let row = |number: usize| {
-        format!("{number},\"{}\n\"\"\",", "x".repeat(if number == 5000 { 3 << 20 } else { number % 90 }))
+        format!("{number},\"{}\n\"\"\",2024-01-31", "x".repeat(if number == 5000 { 3 << 20 } else { number % 90 }))
     };
     let line_end = |number: usize| if number.is_multiple_of(1000) { "\r\n\r\n" } else { "\r\n" };
     let text: String = (1..=50_000).map(|number| row(number) + line_end(number)).collect();
     let (sent, lines) = convert(format!("id,name,day\n{text}"), "").unwrap();
     assert!(sent == (1..=50_000).map(|number| row(number) + "\n").collect::<String>());
     assert_eq!([1, 2000, 2001, 100_000].map(|line| lines.file_line(line)), [2, 2001, 2003, 100_050]);
+}
+
+#[test]
+fn what_is_tidied_or_refused_early_in_a_file_is_so_later_too() {
+    let (sent, _) = convert(format!("id,name\n{}", "1,a,\n".repeat(3000)), "").unwrap();
+    assert!(sent == "1,a\n".repeat(3000));
+    let error = convert(format!("id,day\n{}2,01/02/2024\n", "1,\n".repeat(3000)), "").err().unwrap().to_string();
+    assert!(error.starts_with("line 3002, column day"), "{error}");
 }
 
 #[test]

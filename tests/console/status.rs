@@ -1,0 +1,41 @@
+//! `gridiron status`, through a cluster's life.
+
+use serde_json::Value;
+
+use crate::harness::{Cluster, eventually, finish};
+
+/// Waits until `status` through the first agent fails and says this.
+async fn until_status_says(cluster: &Cluster, words: &str) {
+    eventually(&format!("status to say {words:?}"), async || {
+        let run = cluster.console(0, &["status"]).await;
+        if run.status.code() == Some(1) && run.stdout.contains(words) { Ok(()) } else { Err(format!("{run:?}")) }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn status_follows_founding_and_failures() {
+    let mut cluster = Cluster::plan(3);
+    let mut waiting = cluster.console_command(0);
+    waiting.args(["status", "--wait", "100"]);
+    let waiting = tokio::spawn(finish(waiting));
+    assert!(cluster.console(0, &["status", "--wait", "0.2"]).await.failure().contains("could not connect"));
+
+    cluster.agents[0].start();
+    until_status_says(&cluster, "forming: no data is available yet; n1 awaits n2, n3").await;
+
+    cluster.start_all().await;
+    let healthy = waiting.await.unwrap().success();
+    assert!(healthy.starts_with("The cluster is healthy: all data is available.\n0 more nodes may fail"), "{healthy}");
+    assert!(healthy.contains("no backups"), "{healthy}");
+    let printed = cluster.console(1, &["status", "--wait", "100", "--format", "json"]).await.success();
+    let row = &serde_json::from_str::<Value>(&printed).unwrap()[0];
+    assert_eq!((&row["available"], &row["nodes_may_fail"]), (&true.into(), &0.into()));
+
+    cluster.agents[2].kill();
+    until_status_says(&cluster, "waiting for n3 to serve 8 shards").await;
+    assert!(cluster.console(0, &["node", "list", "--format", "csv"]).await.success().contains("\nn1,up,data,"));
+
+    cluster.agents[1].kill();
+    until_status_says(&cluster, "has no quorum").await;
+}
