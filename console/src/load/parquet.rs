@@ -1,8 +1,11 @@
 //! Parquet files. Their values go to the server in COPY's text format, a row to a line, so that it converts them to
 //! the table's types by the same rules as any other input.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use anyhow::{Context, Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -12,7 +15,7 @@ use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
 use gridiron_shared::SqlType;
 use gridiron_shared::limits::MAX_NUMERIC_DIGITS;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::basic::LogicalType;
 
 use super::names::{Destination, FileColumns};
@@ -21,7 +24,6 @@ use crate::client::{Connection, Kind};
 use crate::printable::note;
 
 const BATCH_ROWS: usize = 8192;
-const DAMAGED: &str = "it is not a whole Parquet file";
 
 pub struct ParquetFile {
     file: File,
@@ -31,16 +33,17 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(file: File) -> Result<ParquetFile> {
-        let metadata = ArrowReaderMetadata::load(&file, Default::default()).context(DAMAGED)?;
+        let metadata = decode(|| ArrowReaderMetadata::load(&file, Default::default()))?;
         let columns = FileColumns::new(metadata.schema().fields().iter().map(|field| field.name().as_str()), true);
         Ok(ParquetFile { file, metadata, columns })
     }
 
     /// The batches hold `columns` in the file's order.
-    fn batches(&self, columns: impl IntoIterator<Item = usize>) -> Result<ParquetRecordBatchReader> {
+    fn batches(&self, columns: impl IntoIterator<Item = usize>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, self.metadata.clone());
         let projection = ProjectionMask::roots(self.metadata.parquet_schema(), columns);
-        builder.with_projection(projection).with_batch_size(BATCH_ROWS).build().context(DAMAGED)
+        let mut reader = decode(|| builder.with_projection(projection).with_batch_size(BATCH_ROWS).build())?;
+        Ok(std::iter::from_fn(move || decode(|| reader.next().transpose()).transpose()))
     }
 
     fn sql_type(&self, column: usize) -> Result<SqlType> {
@@ -83,7 +86,7 @@ impl ParquetFile {
             return Ok(false);
         }
         for batch in self.batches([column])? {
-            let counts = cast(&cast(batch.context(DAMAGED)?.column(0), data_type)?, &Int64)?;
+            let counts = cast(&cast(batch?.column(0), data_type)?, &Int64)?;
             if counts.as_primitive::<Int64Type>().iter().flatten().any(|count| count % 1000 != 0) {
                 return Ok(true);
             }
@@ -117,7 +120,7 @@ impl Source for ParquetFile {
         let mut text = Vec::new();
         let rows = connection.copy_in(&destination.copy_statement(), |connection| {
             for batch in self.batches(positions)? {
-                let batch = batch.context(DAMAGED)?;
+                let batch = batch?;
                 text.clear();
                 write_batch(&mut text, &batch, &kinds)?;
                 connection.copy_data(&text)?;
@@ -127,6 +130,21 @@ impl Source for ParquetFile {
         });
         rows.map_err(|error| relocate(error, |line| format!("row {line}")))
     }
+}
+
+/// The library panics on some damaged pages, which is a fault of the file to report like any other.
+fn decode<T, E: std::error::Error + Send + Sync + 'static>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    const DAMAGED: &str = "it is not a whole Parquet file";
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    static QUIETEN: Once = Once::new();
+    QUIETEN.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |report| _ = (!IS_DECODING.get()).then(|| usual(report))));
+    });
+    IS_DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_DECODING.set(false);
+    outcome.ok().context(DAMAGED)?.context(DAMAGED)
 }
 
 fn value_type(data_type: &DataType) -> &DataType {
@@ -237,6 +255,22 @@ mod tests {
             write_batch(&mut written, &file.batches([0]).unwrap().next().unwrap().unwrap(), &[Kind::Other]).unwrap();
             assert_eq!(String::from_utf8(written).unwrap(), format!("{text}\n"));
         }
+    }
+
+    #[test]
+    fn no_damaged_byte_causes_a_panic() {
+        use std::os::unix::fs::FileExt;
+        let file = file_of(vec![Arc::new(Int32Array::from_iter((0..40).map(|n| (n % 3 > 0).then_some(n))))]).file;
+        let mut refusals = 0;
+        for offset in 4..file.metadata().unwrap().len() {
+            let mut original = [0];
+            file.read_exact_at(&mut original, offset).unwrap();
+            file.write_all_at(&[original[0] ^ 0x54], offset).unwrap();
+            let opened = ParquetFile::open(file.try_clone().unwrap());
+            refusals += usize::from(opened.and_then(|file| file.batches([0])?.try_for_each(|b| b.map(drop))).is_err());
+            file.write_all_at(&original, offset).unwrap();
+        }
+        assert!(refusals > 0);
     }
 
     #[test]
