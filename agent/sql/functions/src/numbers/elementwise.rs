@@ -1,0 +1,60 @@
+//! The loop under `+`, `-` and `*`, which has no branch unless some row needs care.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, PrimitiveArray};
+use datafusion::arrow::datatypes::ArrowPrimitiveType;
+use gridiron_shared::Result;
+
+use crate::kernels::Batch;
+
+/// Applies `quick`, which also says whether its result is in doubt, to every slot. If any is, the batch is done again
+/// with `careful`, which skips NULLs, since their slots may hold anything.
+#[inline]
+pub(super) fn elementwise<T: ArrowPrimitiveType>(
+    batch: &Batch,
+    quick: impl Fn(T::Native, T::Native) -> (T::Native, bool),
+    careful: impl Fn(T::Native, T::Native) -> Result<T::Native>,
+) -> Result<ArrayRef> {
+    let arguments @ [left, right] = batch.leading()?;
+    let nulls = batch.nulls(arguments);
+    let (lefts, rights): (&[_], &[_]) = (left.as_primitive::<T>().values(), right.as_primitive::<T>().values());
+    let mut values = vec![T::default_value(); batch.rows];
+    let is_in_doubt = match (lefts, rights) {
+        ([left], _) => fill(&mut values, rights.iter().map(|right| quick(*left, *right))),
+        (_, [right]) => fill(&mut values, lefts.iter().map(|left| quick(*left, *right))),
+        _ => fill(&mut values, lefts.iter().zip(rights).map(|(left, right)| quick(*left, *right))),
+    };
+    if is_in_doubt {
+        for row in (0..batch.rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
+            values[row] = careful(lefts[Batch::position(left, row)], rights[Batch::position(right, row)])?;
+        }
+    }
+    Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(batch.result_type.clone())))
+}
+
+#[inline]
+fn fill<T>(values: &mut [T], results: impl Iterator<Item = (T, bool)>) -> bool {
+    let mut is_in_doubt = false;
+    for (slot, (value, doubt)) in values.iter_mut().zip(results) {
+        *slot = value;
+        is_in_doubt |= doubt;
+    }
+    is_in_doubt
+}
+
+/// Declares an operator on two values of one type, whose result is of that type too.
+macro_rules! elementwise_operator {
+    ($catalog:ident, $name:literal, $native:ty as $arrow:ty, $quick:expr, $careful:expr) => {
+        let ty = <$native as $crate::kernels::Declared>::sql_type();
+        $catalog.function($crate::kernels::Declaration {
+            names: &[$name],
+            parameters: vec![ty.clone(), ty.clone()],
+            needs_zone: false,
+            result: ty,
+            body: |batch| $crate::numbers::elementwise::elementwise::<$arrow>(batch, $quick, $careful),
+        });
+    };
+}
+
+pub(super) use elementwise_operator;
