@@ -38,7 +38,7 @@ pub(super) fn opens_expression(keyword: Keyword) -> bool {
 }
 
 /// Whether the word can name a table, or be its alias.
-pub(super) fn can_name_table(keyword: Keyword) -> bool {
+pub fn can_name_table(keyword: Keyword) -> bool {
     !ends_expression(keyword)
         && !opens_expression(keyword)
         && !matches!(keyword, ALL | ANY | DEFAULT | LEFT | RIGHT | SOME | SYMMETRIC)

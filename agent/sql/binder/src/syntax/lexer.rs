@@ -67,6 +67,12 @@ impl Lexer<'_> {
             Token::Number(..) => {}
             // sqlparser would read `array<array<...` as a type, to any depth.
             Token::Lt if self.keyword_back(1) == Keyword::ARRAY => return Err(unexpected(&next)),
+            // No table inherits from another, so ONLY changes nothing.
+            Token::Word(word)
+                if word.keyword == Keyword::ONLY && matches!(self.keyword_back(1), Keyword::FROM | Keyword::JOIN) =>
+            {
+                return Ok(());
+            }
             Token::Word(word) if word.keyword == Keyword::TABLE && self.query_can_start() => {
                 // sqlparser's own `TABLE name` swallows the two tokens after the name.
                 let spelling = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];

@@ -9,6 +9,8 @@ mod keywords;
 mod lexer;
 mod position;
 mod quoted;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, ObjectName, Query, VisitMut};
@@ -17,8 +19,11 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use gridiron_shared::limits::MAX_IDENTIFIER_BYTES;
 use gridiron_shared::{Error, Result, SqlState};
 
+pub(crate) use balance::balanced;
+pub use keywords::can_name_table;
 pub use lexer::tokenize;
-pub(crate) use position::{Locate, start_of};
+pub(crate) use position::{Locate, Place};
+pub(crate) use types::catalog_type;
 pub use types::sql_type;
 
 use crate::limits::MAX_EXPRESSION_LEVELS;
@@ -130,5 +135,13 @@ pub fn qualified_name(name: &ObjectName) -> Result<(Option<String>, String)> {
         Some([schema, name]) => Ok((Some(identifier(schema)), identifier(name))),
         Some([database, _, _]) => Err(Error::unsupported("naming a database before a schema").at(database.span)),
         _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("improper qualified name: {name}")).at(name)),
+    }
+}
+
+/// Refuses the first of these features that is present.
+pub(crate) fn refuse<const N: usize>(features: [(bool, &str); N]) -> Result<()> {
+    match features.iter().find(|(is_present, _)| *is_present) {
+        Some((_, feature)) => Err(Error::unsupported(feature)),
+        None => Ok(()),
     }
 }

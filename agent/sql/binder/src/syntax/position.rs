@@ -54,7 +54,7 @@ impl<T> Locate for Result<T> {
 }
 
 /// The first token of an expression that the tree has a place for.
-pub(crate) fn start_of(mut expr: &Expr) -> Span {
+fn start_of(mut expr: &Expr) -> Span {
     loop {
         expr = match expr {
             Expr::Identifier(name) => return name.span,

@@ -1,0 +1,202 @@
+//! SELECT: binds its clauses, then puts their steps in the order in which they act.
+
+use datafusion::logical_expr::Expr;
+use datafusion::sql::sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind};
+use gridiron_functions::{SortKey, Typed, comparable};
+use gridiron_shared::{Error, Result, SqlType, bail};
+
+use super::ordering::{Ending, sort_expressions};
+use crate::algebra::{Plan, column, column_name, is_literal};
+use crate::binder::{Binder, Clause, Labelled, Rows};
+use crate::expression::NamedWindows;
+use crate::limits::MAX_RESULT_COLUMNS;
+use crate::syntax::{identifier, refuse};
+
+/// What a SELECT computes from each of its rows or groups.
+pub(super) struct Targets {
+    pub columns: Vec<Labelled>,
+    pub order: Vec<SortKey>,
+    pub distinct_on: Vec<Typed>,
+}
+
+impl Targets {
+    fn values(&mut self) -> impl Iterator<Item = &mut Typed> {
+        let columns = self.columns.iter_mut().map(|column| &mut column.value);
+        columns.chain(self.order.iter_mut().map(|key| &mut key.value)).chain(&mut self.distinct_on)
+    }
+}
+
+fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
+    #[rustfmt::skip]
+    let ast::Select {
+        select_token: _, distinct: _, projection: _, from: _, selection: _, group_by: _, having: _, named_window: _,
+        top_before_distinct: _, window_before_qualify: _,
+        optimizer_hints, select_modifiers, top, exclude, into, lateral_views, prewhere, connect_by, cluster_by,
+        distribute_by, sort_by, qualify, value_table_mode, flavor,
+    } = select;
+    refuse([
+        (into.is_some(), "SELECT INTO"),
+        (!optimizer_hints.is_empty(), "an optimizer hint"),
+        (select_modifiers.is_some() || value_table_mode.is_some(), "a modifier of SELECT"),
+        (top.is_some(), "TOP"),
+        (exclude.is_some(), "EXCLUDE"),
+        (!lateral_views.is_empty(), "LATERAL VIEW"),
+        (prewhere.is_some(), "PREWHERE"),
+        (!connect_by.is_empty(), "CONNECT BY"),
+        (!cluster_by.is_empty() || !distribute_by.is_empty() || !sort_by.is_empty(), "CLUSTER, DISTRIBUTE or SORT BY"),
+        (qualify.is_some(), "QUALIFY"),
+        (*flavor != SelectFlavor::Standard, "FROM before SELECT"),
+    ])
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn select(&mut self, select: &'a ast::Select, ending: Ending<'a>) -> Result<Rows> {
+        refuse_foreign_clauses(select)?;
+        let mut plan = self.from(&select.from)?;
+        self.level.scope.mentions.clear();
+        self.level.named_windows = NamedWindows::new(&select.named_window)?;
+        self.level.clause = Clause::Select;
+        let columns = self.select_list(&select.projection)?;
+        if let Some(condition) = &select.selection {
+            let mentions = self.level.scope.mentions.len();
+            self.level.clause = Clause::Other("WHERE");
+            let condition = self.condition("WHERE", condition)?;
+            plan = self.keep_where(plan, condition)?;
+            self.level.scope.mentions.truncate(mentions);
+        }
+        self.level.clause = Clause::Having;
+        let mut having = select.having.as_ref().map(|having| self.condition("HAVING", having)).transpose()?;
+        self.level.clause = Clause::Select;
+        let mut targets = self.targets(columns, &select.distinct, &ending)?;
+        let groups = self.group_by(&select.group_by, &mut targets.columns)?;
+        if groups.is_some() || having.is_some() || self.level.calls.aggregates > 0 {
+            let exprs = targets.values().map(|value| &mut value.expr).chain(&mut having).collect();
+            plan = self.group(plan, groups.unwrap_or_default(), exprs)?;
+        }
+        if let Some(having) = having {
+            plan = self.keep_where(plan, having)?;
+        }
+        self.end_select(plan, targets, select.distinct == Some(Distinct::Distinct), ending)
+    }
+
+    fn select_list(&mut self, items: &'a [SelectItem]) -> Result<Vec<Labelled>> {
+        let mut columns = Vec::new();
+        for item in items {
+            match item {
+                SelectItem::UnnamedExpr(expr) => {
+                    let value = self.expression(expr)?;
+                    columns.push(Labelled { label: self.label(expr), value });
+                }
+                SelectItem::ExprWithAlias { alias, .. } if alias.quote_style == Some('\'') => {
+                    bail!(SYNTAX_ERROR, "syntax error at or near \"{alias}\"");
+                }
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    columns.push(Labelled { label: identifier(alias), value: self.expression(expr)? });
+                }
+                SelectItem::Wildcard(options) => columns.extend(self.star(&[], options)?),
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+                    let table: Vec<_> = table.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+                    columns.extend(self.star(&table, options)?);
+                }
+                SelectItem::QualifiedWildcard(..) | SelectItem::ExprWithAliases { .. } => {
+                    return Err(Error::unsupported("selecting the fields of a value"));
+                }
+            }
+            if columns.len() > MAX_RESULT_COLUMNS {
+                bail!(TOO_MANY_COLUMNS, "target lists can have at most {MAX_RESULT_COLUMNS} entries");
+            }
+        }
+        Ok(columns)
+    }
+
+    fn star(&mut self, table: &[ast::Ident], options: &ast::WildcardAdditionalOptions) -> Result<Vec<Labelled>> {
+        refuse([(*options != ast::WildcardAdditionalOptions::default(), "an option after *")])?;
+        self.expand_star(table, options.wildcard_token.0.span)
+    }
+
+    fn targets(
+        &mut self,
+        mut columns: Vec<Labelled>,
+        distinct: &'a Option<Distinct>,
+        ending: &Ending<'a>,
+    ) -> Result<Targets> {
+        let order = self.order_by(ending, &mut columns)?;
+        let is_among = |key: &SortKey, values: &[Typed]| values.iter().any(|value| value.expr == key.value.expr);
+        let mut distinct_on = Vec::new();
+        match distinct {
+            None | Some(Distinct::All) => {}
+            Some(Distinct::Distinct) if columns.is_empty() => bail!(SYNTAX_ERROR, "SELECT DISTINCT must have a column"),
+            Some(Distinct::Distinct) => {
+                if !order.iter().all(|key| columns.iter().any(|column| column.value.expr == key.value.expr)) {
+                    bail!(
+                        INVALID_COLUMN_REFERENCE,
+                        "for SELECT DISTINCT, ORDER BY expressions must appear in select list"
+                    );
+                }
+            }
+            Some(Distinct::On(exprs)) => {
+                distinct_on =
+                    exprs.iter().map(|expr| self.target(expr, &mut columns, "DISTINCT ON")).collect::<Result<_>>()?;
+                let leading = order.iter().take_while(|key| is_among(key, &distinct_on)).count();
+                let is_leading = |value: &Typed| order[..leading].iter().any(|key| key.value.expr == value.expr);
+                if leading < order.len() && !distinct_on.iter().all(is_leading) {
+                    bail!(
+                        INVALID_COLUMN_REFERENCE,
+                        "SELECT DISTINCT ON expressions must match initial ORDER BY expressions"
+                    );
+                }
+            }
+        }
+        Ok(Targets { columns, order, distinct_on })
+    }
+
+    /// Everything after HAVING.
+    pub(super) fn end_select(
+        &mut self,
+        plan: Plan,
+        mut targets: Targets,
+        distinct: bool,
+        ending: Ending<'a>,
+    ) -> Result<Rows> {
+        // Windows see the rows before set-returning functions multiply them.
+        let mut plan = self.provide_columns(plan, self.level.windows.iter().cloned().collect())?;
+        plan = self.provide(plan, targets.values().map(|value| &value.expr))?;
+        plan = self.compute_targets(plan, &mut targets, distinct)?;
+        let Targets { columns, order, distinct_on } = targets;
+        let order = sort_expressions(&order);
+        if !distinct_on.is_empty() {
+            let partition: Vec<_> = distinct_on.iter().map(comparable).collect();
+            let within: Vec<_> = order.iter().filter(|key| !partition.contains(&key.expr)).cloned().collect();
+            let (numbered, number) = self.number_rows(plan, "row_number", partition, &within)?;
+            plan = numbered.filter(vec![number.eq(datafusion::logical_expr::lit(1i64))])?;
+        }
+        Ok(Rows { plan: self.sort_and_limit(plan, order, ending)?, columns })
+    }
+
+    /// Makes each target a column, so that it is computed once however many clauses use it.
+    fn compute_targets(&mut self, plan: Plan, targets: &mut Targets, distinct: bool) -> Result<Plan> {
+        let (mut computed, column_count) = (Vec::<(_, Typed)>::new(), targets.columns.len());
+        for (position, value) in targets.values().enumerate() {
+            if distinct {
+                *value = self.settled(value.clone())?;
+            }
+            let is_column = column_name(&value.expr).is_some_and(|name| plan.columns.contains(name));
+            if !distinct && (is_column || value.ty == SqlType::Unknown || is_literal(&value.expr)) {
+                continue;
+            }
+            let can_share = position >= column_count || !value.expr.is_volatile();
+            let earlier = computed.iter().find(|(_, earlier)| can_share && earlier.expr == value.expr);
+            let name = earlier.map(|(name, _)| Clone::clone(name)).unwrap_or_else(|| {
+                let name =
+                    column_name(&value.expr).filter(|_| is_column).map_or_else(|| self.new_name("column"), Into::into);
+                computed.push((name.clone(), value.clone()));
+                name
+            });
+            value.expr = column(&name);
+        }
+        if distinct {
+            return self.group_rows(plan, computed, Vec::new());
+        }
+        plan.extend(computed.into_iter().map(|(name, value)| (name, value.expr)).collect::<Vec<(_, Expr)>>())
+    }
+}
