@@ -61,10 +61,9 @@ pub fn run(arguments: DemoArgs) -> Result<()> {
     let url = directory.url(agents.sql_addresses());
     let target = Target::new(Some(url.clone()))?;
 
-    let preparation = thread::spawn({
-        let (target, size) = (target.clone(), agents.sql_addresses().len());
-        move || prepare(target, size, arguments.rows)
-    });
+    let node_urls: Vec<String> = agents.sql_addresses().iter().map(|&address| directory.url(&[address])).collect();
+    let first_url = node_urls[0].clone();
+    let preparation = thread::spawn(move || prepare(&node_urls, arguments.rows));
     while !preparation.is_finished() {
         if signals.pending().next().is_some() {
             return Ok(());
@@ -82,7 +81,7 @@ pub fn run(arguments: DemoArgs) -> Result<()> {
 
     Output::stdout(Format::Table).line(&format!("GRIDIRON_URL={url}"))?;
     if !arguments.headless && io::stdin().is_terminal() && io::stdout().is_terminal() {
-        return tui::show(target, signals, Some(directory.url(&agents.sql_addresses()[..1])));
+        return tui::show(target, signals, Some(first_url));
     }
     note("Ready. Ctrl-C stops the demo.");
     while signals.pending().next().is_none() {
@@ -94,15 +93,14 @@ pub fn run(arguments: DemoArgs) -> Result<()> {
 }
 
 /// Waits until every node says that all are up, so that any host in the URL will serve, and loads the data.
-fn prepare(mut target: Target, size: usize, rows: u32) -> Result<()> {
+fn prepare(node_urls: &[String], rows: u32) -> Result<()> {
     let is_whole = |cluster: &Cluster| {
-        cluster.is_healthy()
-            && (0..cluster.nodes.len()).filter(|&node| cluster.nodes.text(node, "state") == "up").count() == size
+        let up = (0..cluster.nodes.len()).filter(|&node| cluster.nodes.text(node, "state") == "up");
+        cluster.is_healthy() && up.count() >= node_urls.len()
     };
-    for _ in 0..size {
-        let cluster = status::wait_until(&mut target, START_LIMIT, is_whole)?;
+    for url in node_urls {
+        let cluster = status::wait_until(&mut Target::new(Some(url.clone()))?, START_LIMIT, is_whole)?;
         ensure!(is_whole(&cluster), "{}. {}", cluster.availability(), cluster.census());
-        target.prefer_another_host();
     }
-    retail::load_if_absent(&mut target.connect()?, rows)
+    retail::load_if_absent(&mut Target::new(node_urls.first().cloned())?.connect()?, rows)
 }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
@@ -126,6 +126,7 @@ impl Source for ParquetFile {
                 connection.copy_data(&text)?;
                 progress.inc(batch.num_rows() as u64);
             }
+            ensure!(length == Some(progress.position()), "it is damaged: it has not as many rows as it says");
             Ok(())
         });
         rows.map_err(|error| relocate(error, |line| format!("row {line}")))
