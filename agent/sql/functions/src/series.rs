@@ -131,7 +131,9 @@ pub(crate) fn register(catalog: &mut Catalog) {
         "generate_series"(start: i64, end: i64) -> Vec<Option<i64>> { integers(start, end, 1)? }
         "generate_series"(start: i64, end: i64, step: i64) -> Vec<Option<i64>> { integers(start, end, step)? }
         "generate_series"(start: Numeric, end: Numeric) -> Vec<Option<Numeric>> { numerics(start, end, 1.into())? }
-        "generate_series"(start: Numeric, end: Numeric, step: Numeric) -> Vec<Option<Numeric>> { numerics(start, end, step)? }
+        "generate_series"(start: Numeric, end: Numeric, step: Numeric) -> Vec<Option<Numeric>> {
+            numerics(start, end, step)?
+        }
         "generate_series"(start: Timestamp, end: Timestamp, step: Interval) -> Vec<Option<Timestamp>> {
             times(start.0, end.0, step, Timestamp, |at| Ok(arithmetic::add(Timestamp(at), step)?.0))?
         }

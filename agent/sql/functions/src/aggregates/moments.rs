@@ -23,12 +23,10 @@ pub(super) fn register(catalog: &mut Catalog) {
             if is_root { variance.sqrt() } else { variance }
         }
         "point_moments"(y: f64, x: f64) -> JointMoments {
-            JointMoments { x: x.into(), y: y.into(), products: if x.is_finite() && y.is_finite() { 0.0 } else { f64::NAN } }
+            let products = if x.is_finite() && y.is_finite() { 0.0 } else { f64::NAN };
+            JointMoments { x: x.into(), y: y.into(), products }
         }
-        "regression"(moments: JointMoments, name: &str) -> f64 {
-            let Some(result) = moments.statistic(name) else { return Ok(None) };
-            result
-        }
+        "regression"(moments: JointMoments, name: &str) -> f64 { or_null!(moments.statistic(name)) }
     }
 }
 
@@ -178,7 +176,11 @@ macro_rules! serialized {
         }
 
         impl Output for $state {
-            fn collect(rows: usize, ty: &DataType, mut compute: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+            fn collect(
+                rows: usize,
+                ty: &DataType,
+                mut compute: impl FnMut(usize) -> Result<Option<Self>>,
+            ) -> Result<ArrayRef> {
                 let encode = |state: Self| postcard::to_stdvec(&state).map_err(gridiron_shared::Error::internal);
                 Vec::<u8>::collect(rows, ty, |row| compute(row)?.map(encode).transpose())
             }

@@ -26,7 +26,10 @@ pub(super) fn suffix(ty: &SqlType) -> Option<&'static str> {
 }
 
 macro_rules! reducers {
-    ($($name:literal: $value:ty => $state:ty, |$earlier:pat_param, $later:pat_param| $combine:expr $(, { $($extra:item)* })?;)*) => {
+    ($(
+        $name:literal: $value:ty => $state:ty, |$earlier:pat_param, $later:pat_param| $combine:expr
+        $(, { $($extra:item)* })?;
+    )*) => {
         [$({
             #[derive(Debug)]
             struct This;
@@ -62,7 +65,9 @@ pub(super) static REDUCTIONS: LazyLock<HashMap<&str, Arc<AggregateUDF>>> = LazyL
         "sum_numeric": Numeric => Numeric, |a, b| numeric::add(a, b);
         "sum_interval": Interval => Interval, |a, b| a.plus(b);
         "sum_double": f64 => f64, |a, b| float::add(a, b), { const IS_ASSOCIATIVE: bool = false; };
-        "sum_real": f32 => f32, |a, b| float::to_real(f64::from(a) + f64::from(b)), { const IS_ASSOCIATIVE: bool = false; };
+        "sum_real": f32 => f32, |a, b| float::to_real(f64::from(a) + f64::from(b)), {
+            const IS_ASSOCIATIVE: bool = false;
+        };
         "min_real": f32 => f32, |a, b| Ok(if a < b || b.is_nan() { a } else { b });
         "max_real": f32 => f32, |a, b| Ok(if a > b || a.is_nan() { a } else { b });
         "min_double": f64 => f64, |a, b| Ok(if a < b || b.is_nan() { a } else { b });

@@ -40,3 +40,13 @@ macro_rules! declare {
         });
     )*};
 }
+
+/// In the body of a declared function, the value of an option, or else the function's result is NULL.
+macro_rules! or_null {
+    ($option:expr) => {
+        match $option {
+            Some(value) => value,
+            None => return Ok(None),
+        }
+    };
+}

@@ -10,7 +10,9 @@ use crate::text::ordinal_suffix;
 pub(super) fn register(catalog: &mut Catalog) {
     declare! { catalog.function:
         "to_char"(value: Numeric, text: &str) <memo> -> String { memo.get(text, Template::parse)?.numeric(value)? }
-        "to_char"(value: i32, text: &str) <memo> -> String { memo.get(text, Template::parse)?.numeric(i64::from(value).into())? }
+        "to_char"(value: i32, text: &str) <memo> -> String {
+            memo.get(text, Template::parse)?.numeric(i64::from(value).into())?
+        }
         "to_char"(value: i64, text: &str) <memo> -> String { memo.get(text, Template::parse)?.numeric(value.into())? }
         "to_char"(value: f32, text: &str) <memo> -> String { memo.get(text, Template::parse)?.float(value.into(), 6) }
         "to_char"(value: f64, text: &str) <memo> -> String { memo.get(text, Template::parse)?.float(value, 15) }

@@ -30,11 +30,8 @@ pub(super) fn register(catalog: &mut Catalog) {
         "ceil" | "ceiling"(value: Numeric) -> Numeric { round(value, 0, Rounding::Up)? }
         "floor"(value: Numeric) -> Numeric { round(value, 0, Rounding::Down)? }
         "trim_scale"(value: Numeric) -> Numeric { trim_scale(value)? }
-        "scale"(value: Numeric) -> i32 { let Some((_, scale)) = parts(value) else { return Ok(None) }; scale as i32 }
-        "min_scale"(value: Numeric) -> i32 {
-            let Some((_, scale)) = parts(trim_scale(value)?) else { return Ok(None) };
-            scale as i32
-        }
+        "scale"(value: Numeric) -> i32 { or_null!(parts(value)).1 as i32 }
+        "min_scale"(value: Numeric) -> i32 { or_null!(parts(trim_scale(value)?)).1 as i32 }
         "gcd"(left: Numeric, right: Numeric) -> Numeric { greatest_divisor(left, right)? }
         "lcm"(left: Numeric, right: Numeric) -> Numeric { least_multiple(left, right)? }
         "factorial"(value: i64) -> Numeric { factorial(value)? }

@@ -27,7 +27,9 @@ pub(super) fn register(catalog: &mut Catalog) {
         "tand"(angle: f64) -> f64 { let (sine, cosine) = sine_and_cosine(angle)?; exact_at_45(sine / cosine) }
         "cotd"(angle: f64) -> f64 { let (sine, cosine) = sine_and_cosine(angle)?; cosine / sine / cotangent_45() + 0.0 }
         "asind"(value: f64) -> f64 { arcsine(within_one(value)?.abs()).copysign(value) }
-        "acosd"(value: f64) -> f64 { if value >= 0.0 { arccosine(within_one(value)?) } else { 90.0 + arcsine(-within_one(value)?) } }
+        "acosd"(value: f64) -> f64 {
+            if value >= 0.0 { arccosine(within_one(value)?) } else { 90.0 + arcsine(-within_one(value)?) }
+        }
         "atand"(value: f64) -> f64 { value.atan() / 1_f64.atan() * 45.0 }
         "atan2d"(y: f64, x: f64) -> f64 { y.atan2(x) / 1_f64.atan() * 45.0 }
         "sinh"(value: f64) -> f64 { value.sinh() }

@@ -20,20 +20,16 @@ const REMEMBERED_EXPRESSIONS: usize = 8;
 type Texts<'a> = Vec<Option<&'a str>>;
 
 pub(super) fn register(catalog: &mut Catalog) {
-    macro_rules! or_null {
-        ($found:expr) => {
-            match $found {
-                Some(found) => found,
-                None => return Ok(None),
-            }
-        };
-    }
     declare! { catalog.function:
         "regexp_like"(text: &str, pattern: &str) -> bool { single(pattern, "")?.first.is_match(text) }
         "regexp_like"(text: &str, pattern: &str, flags: &str) -> bool { single(pattern, flags)?.first.is_match(text) }
         "regexp_match"(text: &str, pattern: &str) -> Texts { or_null!(single(pattern, "")?.groups(text)) }
-        "regexp_match"(text: &str, pattern: &str, flags: &str) -> Texts { or_null!(single(pattern, flags)?.groups(text)) }
-        "substring"(text: &str, pattern: &str) -> &str { or_null!(single(pattern, "")?.groups(text).and_then(|groups| groups[0])) }
+        "regexp_match"(text: &str, pattern: &str, flags: &str) -> Texts {
+            or_null!(single(pattern, flags)?.groups(text))
+        }
+        "substring"(text: &str, pattern: &str) -> &str {
+            or_null!(single(pattern, "")?.groups(text).and_then(|groups| groups[0]))
+        }
         "substring"(text: &str, pattern: &str, escape: &str) -> &str { or_null!(similar_part(text, pattern, escape)?) }
         "regexp_replace"(text: &str, pattern: &str, new: &str) -> String { replace(text, pattern, new, 1, None, "")? }
         "regexp_replace"(text: &str, pattern: &str, new: &str, flags: &str) -> String {
@@ -49,7 +45,9 @@ pub(super) fn register(catalog: &mut Catalog) {
             replace(text, pattern, new, start, Some(nth), flags)?
         }
         "regexp_split_to_array"(text: &str, pattern: &str) -> Texts { single(pattern, "")?.split(text)? }
-        "regexp_split_to_array"(text: &str, pattern: &str, flags: &str) -> Texts { single(pattern, flags)?.split(text)? }
+        "regexp_split_to_array"(text: &str, pattern: &str, flags: &str) -> Texts {
+            single(pattern, flags)?.split(text)?
+        }
         "regexp_count"(text: &str, pattern: &str, start: i32, flags: &str) -> i32 {
             single(pattern, flags)?.matches(text, start_offset(text, start)?).count() as i32
         }

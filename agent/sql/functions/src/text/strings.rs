@@ -34,8 +34,14 @@ pub(super) fn register(catalog: &mut Catalog) {
         "ltrim"(text: &str, set: &str) -> &str { text.trim_start_matches(|character| set.contains(character)) }
         "rtrim"(text: &str, set: &str) -> &str { text.trim_end_matches(|character| set.contains(character)) }
         "lpad"(text: &str, length: i32) -> String { let (kept, fill) = padding(text, length, " ")?; fill + kept }
-        "rpad"(text: &str, length: i32) -> String { let (kept, fill) = padding(text, length, " ")?; [kept, &fill].concat() }
-        "lpad"(text: &str, length: i32, fill: &str) -> String { let (kept, fill) = padding(text, length, fill)?; fill + kept }
+        "rpad"(text: &str, length: i32) -> String {
+            let (kept, fill) = padding(text, length, " ")?;
+            [kept, &fill].concat()
+        }
+        "lpad"(text: &str, length: i32, fill: &str) -> String {
+            let (kept, fill) = padding(text, length, fill)?;
+            fill + kept
+        }
         "rpad"(text: &str, length: i32, fill: &str) -> String {
             let (kept, fill) = padding(text, length, fill)?;
             [kept, &fill].concat()

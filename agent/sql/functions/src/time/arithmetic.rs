@@ -40,10 +40,16 @@ pub(super) fn register(catalog: &mut Catalog) {
         "age"(later: TimestampTz, earlier: TimestampTz) [zone] -> Interval {
             age(later.local(zone)?, earlier.local(zone)?, later.0 < earlier.0)?
         }
-        "timezone"(name: &str, at: Timestamp) <memo> -> TimestampTz { at.in_zone(memo.get(name, Zone::parse_argument)?)? }
+        "timezone"(name: &str, at: Timestamp) <memo> -> TimestampTz {
+            at.in_zone(memo.get(name, Zone::parse_argument)?)?
+        }
         "timezone"(name: &str, at: TimestampTz) <memo> -> Timestamp { at.local(memo.get(name, Zone::parse_argument)?)? }
-        "timezone"(offset: Interval, at: Timestamp) -> TimestampTz { TimestampTz(add_micros(at, -offset_micros(offset)?)?.0) }
-        "timezone"(offset: Interval, at: TimestampTz) -> Timestamp { add_micros(Timestamp(at.0), offset_micros(offset)?)? }
+        "timezone"(offset: Interval, at: Timestamp) -> TimestampTz {
+            TimestampTz(add_micros(at, -offset_micros(offset)?)?.0)
+        }
+        "timezone"(offset: Interval, at: TimestampTz) -> Timestamp {
+            add_micros(Timestamp(at.0), offset_micros(offset)?)?
+        }
         "isfinite"(date: Date) -> bool { calendar::is_finite_date(date.0) }
         "isfinite"(at: Timestamp) -> bool { at.is_finite() }
         "isfinite"(at: TimestampTz) -> bool { calendar::is_finite_timestamp(at.0) }

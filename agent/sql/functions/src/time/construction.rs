@@ -21,17 +21,17 @@ pub(super) fn register(catalog: &mut Catalog) {
         "make_timestamp"(year: i32, month: i32, day: i32, hour: i32, minute: i32, seconds: f64) -> Timestamp {
             timestamp(date(year, month, day)?, time(hour, minute, seconds)?)?
         }
-        "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, seconds: f64) [zone] -> TimestampTz {
+        "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, seconds: f64) [zone]
+            -> TimestampTz {
             timestamp(date(year, month, day)?, time(hour, minute, seconds)?)?.in_zone(zone)?
         }
         "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, seconds: f64, zone: &str) <memo>
             -> TimestampTz {
             timestamp(date(year, month, day)?, time(hour, minute, seconds)?)?.in_zone(memo.get(zone, literal_zone)?)?
         }
-        "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64) -> Interval {
-            let whole = i128::from(hours) * i128::from(MICROS_PER_HOUR) + i128::from(minutes) * i128::from(MICROS_PER_MINUTE);
-            let micros = whole.saturating_add(if seconds.is_nan() { i128::MAX } else { to_micros(seconds) });
-            Interval::checked(i128::from(years) * 12 + i128::from(months), i128::from(weeks) * 7 + i128::from(days), micros)?
+        "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64)
+            -> Interval {
+            interval([years, months, weeks, days, hours, minutes].map(i128::from), seconds)?
         }
         "to_timestamp"(seconds: f64) -> TimestampTz { from_epoch(seconds)? }
     }
@@ -70,6 +70,12 @@ fn time(hour: i32, minute: i32, seconds: f64) -> Result<Time> {
 
 fn timestamp(date: Date, time: Time) -> Result<Timestamp> {
     Timestamp::from_parts(date.0.into(), time.0)
+}
+
+fn interval([years, months, weeks, days, hours, minutes]: [i128; 6], seconds: f64) -> Result<Interval> {
+    let whole = (hours * 60 + minutes) * i128::from(MICROS_PER_MINUTE);
+    let micros = whole.saturating_add(if seconds.is_nan() { i128::MAX } else { to_micros(seconds) });
+    Interval::checked(years * 12 + months, weeks * 7 + days, micros)
 }
 
 /// A zone as a literal writes it, in which `+2` is east, and not west as it is after AT TIME ZONE.

@@ -98,8 +98,7 @@ pub(super) fn register(catalog: &mut Catalog) {
             declare! { catalog.function:
                 $name(field: &str, source: $source) [zone] <memo> -> $result {
                     let field = *memo.get(field, |name| Field::parse::<$source>(name, <$source>::has))?;
-                    let Some(value) = source.field(field, zone)? else { return Ok(None) };
-                    $convert(value)?
+                    $convert(or_null!(source.field(field, zone)?))?
                 }
             }
         )*)*};
@@ -112,8 +111,7 @@ pub(super) fn register(catalog: &mut Catalog) {
     declare! { catalog.function:
         "date_part"(field: &str, date: Date) [zone] <memo> -> f64 {
             let field = *memo.get(field, |name| Field::parse::<Timestamp>(name, Timestamp::has))?;
-            let Some(value) = date.midnight()?.field(field, zone)? else { return Ok(None) };
-            value.to_f64()
+            or_null!(date.midnight()?.field(field, zone)?).to_f64()
         }
     }
 }

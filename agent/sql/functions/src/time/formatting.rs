@@ -22,7 +22,8 @@ pub(super) fn register(catalog: &mut Catalog) {
         "to_char"(span: Interval, text: &str) <memo> -> String {
             if text.is_empty() { return Ok(None) }
             let (year, month, day) = (span.months / 12, span.months % 12, span.days);
-            Moment { year, month, day, micros: span.micros, days: None, instant: None }.write(memo.get(text, template::parse)?)?
+            let moment = Moment { year, month, day, micros: span.micros, days: None, instant: None };
+            moment.write(memo.get(text, template::parse)?)?
         }
     }
 }

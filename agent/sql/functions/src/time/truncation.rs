@@ -10,7 +10,9 @@ use crate::kernels::{Catalog, Declared, Interval, Timestamp, TimestampTz};
 
 pub(super) fn register(catalog: &mut Catalog) {
     declare! { catalog.function:
-        "date_trunc"(unit: &str, at: Timestamp) <memo> -> Timestamp { truncate(at, *memo.get(unit, parse::<Timestamp>)?)? }
+        "date_trunc"(unit: &str, at: Timestamp) <memo> -> Timestamp {
+            truncate(at, *memo.get(unit, parse::<Timestamp>)?)?
+        }
         "date_trunc"(unit: &str, at: TimestampTz) [zone] <memo> -> TimestampTz {
             truncate_in_zone(at, *memo.get(unit, parse::<TimestampTz>)?, zone)?
         }
@@ -21,7 +23,9 @@ pub(super) fn register(catalog: &mut Catalog) {
             let takes = |unit| unit <= Field::Millennium && unit != Field::Week;
             truncate_interval(span, *memo.get(unit, |name| Field::parse::<Interval>(name, takes))?)
         }
-        "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp { Timestamp(bin(stride, at.0, origin.0)?) }
+        "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp {
+            Timestamp(bin(stride, at.0, origin.0)?)
+        }
         "date_bin"(stride: Interval, at: TimestampTz, origin: TimestampTz) -> TimestampTz {
             TimestampTz(bin(stride, at.0, origin.0)?)
         }

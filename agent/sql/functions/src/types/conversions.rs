@@ -66,14 +66,11 @@ fn register_times(catalog: &mut Catalog) {
         "cast"(date: Date) -> Timestamp { date.midnight()? }
         "cast"(date: Date) [zone] -> TimestampTz { date.midnight()?.in_zone(zone)? }
         "cast"(local: Timestamp) -> Date { local.date() }
-        "cast"(local: Timestamp) -> Time { let Some(time) = local.time() else { return Ok(None) }; time }
+        "cast"(local: Timestamp) -> Time { or_null!(local.time()) }
         "cast"(local: Timestamp) [zone] -> TimestampTz { local.in_zone(zone)? }
         "cast"(instant: TimestampTz) [zone] -> Date { instant.local(zone)?.date() }
         "cast"(instant: TimestampTz) [zone] -> Timestamp { instant.local(zone)? }
-        "cast"(instant: TimestampTz) [zone] -> Time {
-            let Some(time) = instant.local(zone)?.time() else { return Ok(None) };
-            time
-        }
+        "cast"(instant: TimestampTz) [zone] -> Time { or_null!(instant.local(zone)?.time()) }
         "cast"(time: Time) -> Interval { Interval { micros: time.0, ..Interval::default() } }
         "cast"(interval: Interval) -> Time { Time(interval.micros.rem_euclid(MICROS_PER_DAY)) }
     }
