@@ -58,3 +58,40 @@ macro_rules! elementwise_operator {
 }
 
 pub(super) use elementwise_operator;
+
+#[cfg(test)]
+mod tests {
+    use datafusion::arrow::array::{Decimal128Array, Int32Array};
+    use datafusion::arrow::datatypes::DataType;
+    use gridiron_shared::SqlState;
+
+    use super::*;
+    use crate::kernels::CATALOG;
+
+    fn run(kernel: &str, left: ArrayRef, right: ArrayRef) -> Result<ArrayRef> {
+        let result_type = left.data_type().clone();
+        CATALOG.run(kernel, &Batch { rows: left.len(), arguments: vec![left, right], result_type })
+    }
+
+    #[test]
+    fn the_slot_of_a_null_cannot_overflow() {
+        let add_one = |validity: Vec<bool>| {
+            let left = Int32Array::new(vec![1, i32::MAX].into(), Some(validity.into()));
+            run("add_integer_integer", Arc::new(left), Arc::new(Int32Array::from(vec![1])))
+        };
+        assert_eq!(add_one(vec![true, false]).unwrap().as_primitive(), &Int32Array::from(vec![Some(2), None]));
+        assert_eq!(add_one(vec![true, true]).unwrap_err().state, SqlState::NUMERIC_VALUE_OUT_OF_RANGE);
+    }
+
+    #[test]
+    fn products_are_exact_on_both_sides_of_64_bits_and_stop_at_38_digits() {
+        let decimals = |values: Vec<i128>| Decimal128Array::from(values).with_data_type(DataType::Decimal128(38, 0));
+        let multiply = |left, right| run("multiply_decimals", Arc::new(decimals(left)), Arc::new(decimals(right)));
+        for edge in [i128::from(i64::MIN), i128::from(i64::MAX), i128::from(i64::MAX) + 1] {
+            let product = multiply(vec![edge, -3], vec![edge, 5]).unwrap();
+            assert_eq!(product.as_primitive(), &decimals(vec![edge * edge, -15]));
+        }
+        let too_large = multiply(vec![10_i128.pow(19), 1], vec![10_i128.pow(19), 1]);
+        assert_eq!(too_large.unwrap_err().state, SqlState::NUMERIC_VALUE_OUT_OF_RANGE);
+    }
+}

@@ -205,3 +205,32 @@ impl Stretch {
 fn without_first(text: &str) -> Option<&str> {
     text.strip_prefix(|_| true)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::LikePattern;
+
+    fn matches_by_definition(text: &[char], pattern: &[char]) -> bool {
+        match (pattern.split_first(), text.split_first()) {
+            (None, _) => text.is_empty(),
+            (Some(('%', rest)), _) => (0..=text.len()).any(|skipped| matches_by_definition(&text[skipped..], rest)),
+            (Some((wanted, rest)), Some((next, after))) => {
+                (*wanted == '_' || wanted == next) && matches_by_definition(after, rest)
+            }
+            _ => false,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn like_follows_its_definition(text in "[aé]{0,7}", pattern in "[aé%_]{0,6}") {
+            let expected = matches_by_definition(&Vec::from_iter(text.chars()), &Vec::from_iter(pattern.chars()));
+            prop_assert_eq!(LikePattern::parse(&pattern).unwrap().matches(&text), expected);
+        }
+    }
+}
