@@ -19,7 +19,6 @@ mod streams;
 
 pub use engine::{Engine, QueryOptions, Rows};
 pub use expressions::evaluate_constant;
-pub use gridiron_functions::from_datafusion as user_error;
 pub use sources::{rows_source, table_source};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

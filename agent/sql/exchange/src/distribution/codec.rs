@@ -31,7 +31,7 @@ use super::Stage;
 use super::task::Task;
 use crate::Plan;
 use crate::expressions::{RAISE, ShortCircuit};
-use crate::operators::{Operator, OrdinalGrouping, Pacing, Scan, ScanTarget};
+use crate::operators::{Charging, Operator, OrdinalGrouping, Pacing, Scan, ScanTarget};
 
 type Operand = Arc<dyn PhysicalExpr>;
 
@@ -47,6 +47,7 @@ enum Encoded {
     Scan { target: ScanTarget, filter: Option<Vec<u8>> },
     OrdinalGrouping,
     Pacing,
+    Charging,
 }
 
 pub(super) struct Codec {
@@ -85,6 +86,8 @@ impl PhysicalExtensionCodec for Codec {
             Encoded::OrdinalGrouping
         } else if plan.is::<Operator<Pacing>>() {
             Encoded::Pacing
+        } else if plan.is::<Operator<Charging>>() {
+            Encoded::Charging
         } else {
             let mut exchange = Vec::new();
             DistributedCodec.try_encode(plan, &mut exchange, converter)?;
@@ -118,6 +121,7 @@ impl PhysicalExtensionCodec for Codec {
             }
             (Encoded::OrdinalGrouping, [input], _) => Ok(Operator::over(OrdinalGrouping, input.clone())),
             (Encoded::Pacing, [input], _) => Ok(Operator::over(Pacing, input.clone())),
+            (Encoded::Charging, [input], _) => Ok(Operator::over_sorted(Charging, input.clone())),
             _ => internal_err!("a node was sent a plan that is not of format {FORMAT_VERSION}"),
         }
     }

@@ -1,6 +1,7 @@
 //! The operators that Gridiron adds to DataFusion's, and the one `ExecutionPlan` that carries them all.
 
 mod candidates;
+mod charging;
 mod ordinals;
 mod pacing;
 mod recursion;
@@ -22,6 +23,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Exe
 use futures::stream::BoxStream;
 
 pub(crate) use self::candidates::candidate_keys;
+pub(crate) use self::charging::Charging;
 pub(crate) use self::ordinals::OrdinalGrouping;
 pub(crate) use self::pacing::Pacing;
 pub(crate) use self::recursion::{Replay, RoundLimit};
@@ -40,7 +42,7 @@ pub(crate) trait Behaviour: fmt::Display + Send + Sync + 'static {
     }
 }
 
-/// An operator that claims nothing about its rows: no order, constants or statistics for DataFusion to rely on.
+/// Unless it is told to, it claims nothing about its rows: no order, constants or statistics for DataFusion to rely on.
 pub(crate) struct Operator<B> {
     pub behaviour: Arc<B>,
     inputs: Vec<Plan>,
@@ -56,6 +58,11 @@ impl<B: Behaviour> Operator<B> {
     pub fn over(behaviour: B, input: Plan) -> Plan {
         let (schema, partitions) = (input.schema(), partition_count(&input));
         Self::build(Arc::new(behaviour), vec![input], schema, partitions)
+    }
+
+    /// As [`Self::over`], for an operator above which the input's order is needed.
+    pub fn over_sorted(behaviour: B, input: Plan) -> Plan {
+        Arc::new(Operator { behaviour: Arc::new(behaviour), properties: input.properties().clone(), inputs: vec![input] })
     }
 
     fn build(behaviour: Arc<B>, inputs: Vec<Plan>, schema: SchemaRef, partitions: usize) -> Plan {

@@ -17,6 +17,7 @@ use super::Planner;
 use super::placed::Placed;
 use crate::Plan;
 use crate::expressions::{compile, compile_all, compile_filter, constant_value, unaliased};
+use crate::operators::{Charging, Operator};
 
 impl Planner<'_> {
     /// Sorts each partition, merges each node's, and merges the nodes' on the coordinator. The result is one
@@ -122,7 +123,7 @@ fn compile_window(call: &WindowFunction, name: &str, input: &Placed) -> Result<A
 fn compute_windows(input: &Placed, windows: Vec<Arc<dyn WindowExpr>>) -> Result<Plan> {
     Ok(match windows.iter().all(|window| window.uses_bounded_memory()) {
         true => Arc::new(BoundedWindowAggExec::try_new(windows, input.plan.clone(), InputOrderMode::Sorted, true)?),
-        false => Arc::new(WindowAggExec::try_new(windows, input.plan.clone(), true)?),
+        false => Arc::new(WindowAggExec::try_new(windows, Operator::over_sorted(Charging, input.plan.clone()), true)?),
     })
 }
 
