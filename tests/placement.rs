@@ -23,7 +23,8 @@ async fn start_with_tables(size: u8) -> (Cluster, Client) {
 
 /// The kinds of exchange in a query's plan, from the top down.
 async fn exchanges(client: &Client, sql: &str) -> Vec<&'static str> {
-    let kind = |line: String| ["Coalesce", "Broadcast", "Shuffle"].into_iter().find(|k| line.contains(&format!("Network{k}")));
+    let kind =
+        |line: String| ["Coalesce", "Broadcast", "Shuffle"].into_iter().find(|k| line.contains(&format!("Network{k}")));
     client.rows(&format!("EXPLAIN {sql}")).await.into_iter().filter_map(kind).collect()
 }
 
@@ -44,7 +45,10 @@ async fn rows_move_only_where_they_must() {
         ("SELECT count(*) FROM purchase p FULL JOIN line l ON l.purchase_id = p.id", &["Coalesce"]),
         ("SELECT count(*) FROM purchase p WHERE NOT EXISTS (SELECT FROM line WHERE purchase_id = p.id)", &["Coalesce"]),
         ("SELECT max(c) FROM (SELECT count(*) c FROM line GROUP BY purchase_id) x", &["Coalesce"]),
-        ("SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY purchase_id ORDER BY item) r FROM line) x", &["Coalesce"]),
+        (
+            "SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY purchase_id ORDER BY item) r FROM line) x",
+            &["Coalesce"],
+        ),
         ("SELECT count(DISTINCT purchase_id) FROM line", &["Coalesce"]),
         ("SELECT count(name) FROM purchase p LEFT JOIN region r ON r.id = p.region_id", &["Coalesce"]),
         // Few groups go straight to the coordinator, and many are divided among the nodes.
@@ -92,15 +96,22 @@ async fn a_scan_reads_only_the_shards_and_blocks_that_its_filter_allows() {
         assert_eq!(scan_figure(&client, "SELECT * FROM line", "rows").await, 120_000);
         assert_eq!(scan_figure(&client, "SELECT * FROM line WHERE purchase_id = 7", "shards").await, 1);
         assert_eq!(scan_figure(&client, "SELECT * FROM purchase WHERE id IN (7, 8, 0)", "rows").await, 2);
-        assert_eq!(scan_figure(&client, "SELECT * FROM purchase WHERE id = (SELECT max(id) FROM tag)", "rows").await, 1);
+        assert_eq!(
+            scan_figure(&client, "SELECT * FROM purchase WHERE id = (SELECT max(id) FROM tag)", "rows").await,
+            1
+        );
     }
 
     let client = cluster.connect(0).await;
-    client.run("CREATE TABLE reading (sensor int, n int, PRIMARY KEY (sensor, n)) WITH (affinity_key = 'sensor')").await;
+    client
+        .run("CREATE TABLE reading (sensor int, n int, PRIMARY KEY (sensor, n)) WITH (affinity_key = 'sensor')")
+        .await;
     client.run("INSERT INTO reading SELECT 1, g FROM generate_series(1, 1000000) g").await;
     let narrow = "SELECT count(*) FROM reading WHERE n BETWEEN 1000 AND 1999";
     assert_eq!(client.row(narrow).await, "1000");
-    assert!(scan_figure(&client, narrow, "blocks_skipped").await > 5 * scan_figure(&client, narrow, "blocks_read").await);
+    assert!(
+        scan_figure(&client, narrow, "blocks_skipped").await > 5 * scan_figure(&client, narrow, "blocks_read").await
+    );
 }
 
 #[tokio::test]
@@ -142,7 +153,9 @@ async fn sorts_and_groupings_spill_and_every_node_frees_what_a_query_held() {
     let join = "FROM (SELECT item, repeat('x', 150) || n AS text FROM line) a
                 FULL JOIN (SELECT item, repeat('y', 150) || n AS text FROM line) b USING (item)";
     for _ in 0..8 {
-        for (select, expected) in [("count(a.text || b.text)", "240006"), ("max(a.text || 1 / (item - 5) || b.text)", "22012")] {
+        for (select, expected) in
+            [("count(a.text || b.text)", "240006"), ("max(a.text || 1 / (item - 5) || b.text)", "22012")]
+        {
             eventually("the memory of the query before to be freed", async || {
                 let outcome = match client.answer(&format!("SELECT {select} {join}")).await {
                     Ok(answer) => answer.lines().concat(),
@@ -167,7 +180,8 @@ async fn interrupt(client: &Client, agent: &Agent, interruption: impl Future) ->
     };
     let before = processor_ticks();
     let once_it_runs = async {
-        eventually("the query to run", async || (processor_ticks() > before + 30).then_some(()).ok_or(String::new())).await;
+        eventually("the query to run", async || (processor_ticks() > before + 30).then_some(()).ok_or(String::new()))
+            .await;
         interruption.await;
     };
     tokio::join!(client.sqlstate(ENDLESS), once_it_runs).0

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAl
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
+use gridiron_binder::RUN_ONCE_PREFIX;
 use gridiron_functions::from_datafusion;
 use gridiron_node::{Snapshot, Transaction};
 use gridiron_shared::{Error, Result, SqlState, bail};
@@ -32,9 +33,6 @@ enum Purpose {
     Explain,
     Analyze,
 }
-
-/// How the binder marks a WITH query that must run once.
-const RUN_ONCE_PREFIX: &str = "once#";
 
 /// A subquery is known by its address, so that the copies of one expression share one value.
 type SubqueryId = usize;

@@ -62,7 +62,11 @@ impl<B: Behaviour> Operator<B> {
 
     /// As [`Self::over`], for an operator above which the input's order is needed.
     pub fn over_sorted(behaviour: B, input: Plan) -> Plan {
-        Arc::new(Operator { behaviour: Arc::new(behaviour), properties: input.properties().clone(), inputs: vec![input] })
+        Arc::new(Operator {
+            behaviour: Arc::new(behaviour),
+            properties: input.properties().clone(),
+            inputs: vec![input],
+        })
     }
 
     fn build(behaviour: Arc<B>, inputs: Vec<Plan>, schema: SchemaRef, partitions: usize) -> Plan {

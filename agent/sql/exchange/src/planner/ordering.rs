@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::common::{DFSchema, Result, ScalarValue, internal_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, assert_or_internal_err, internal_err};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, Limit, SortExpr, Window};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -16,7 +16,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, Wi
 use super::Planner;
 use super::placed::Placed;
 use crate::Plan;
-use crate::expressions::{compile, compile_all, compile_filter, constant_value, unaliased};
+use crate::expressions::{compile, compile_all, constant_value, unaliased};
 use crate::operators::{Charging, Operator};
 
 impl Planner<'_> {
@@ -60,10 +60,6 @@ impl Planner<'_> {
             }
         }
         for calls in by_order {
-            // DataFusion loses a window's FILTER when it encodes the plan, so such a window stays on this node.
-            if calls.iter().any(|(call, _)| call.params.filter.is_some()) {
-                input = self.gather(input)?;
-            }
             input = self.arrange_for_window(input, &calls[0].0.params)?;
             let compiled =
                 |&(call, output): &(_, usize)| compile_window(call, window.schema.field(output).name(), &input);
@@ -106,6 +102,7 @@ fn sort_each_partition(input: Placed, ordering: &LexOrdering, fetch: Option<usiz
 
 fn compile_window(call: &WindowFunction, name: &str, input: &Placed) -> Result<Arc<dyn WindowExpr>> {
     let (parameters, schema) = (&call.params, &input.schema);
+    assert_or_internal_err!(parameters.filter.is_none(), "a window's FILTER would be lost on its way to other nodes");
     create_window_expr(
         &call.fun,
         name.to_owned(),
@@ -116,7 +113,7 @@ fn compile_window(call: &WindowFunction, name: &str, input: &Placed) -> Result<A
         input.plan.schema(),
         parameters.null_treatment == Some(NullTreatment::IgnoreNulls),
         parameters.distinct,
-        parameters.filter.as_ref().map(|filter| compile_filter(filter, schema)).transpose()?,
+        None,
     )
 }
 
