@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use gridiron_functions::Typed;
 use gridiron_shared::{Error, Result, SqlState, bail};
 
-use crate::algebra::{Names, columns_in};
+use crate::algebra::{Names, column_name, columns_in};
 use crate::binder::{Binder, Labelled};
 use crate::syntax::{Locate, identifier};
 
@@ -134,6 +134,13 @@ impl Binder<'_> {
             bail!(UNDEFINED_TABLE, "invalid reference to FROM-clause entry for table \"{name}\"");
         }
         bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"")
+    }
+
+    pub fn primary_key(&mut self, table: &[Ident]) -> Result<Vec<Typed>> {
+        let (distance, item) = self.find_item(table)?;
+        let key = self.level_at(distance).scope.items[item].primary_key.clone();
+        let values = self.expand_star(table, Span::empty())?.into_iter().map(|column| column.value);
+        Ok(values.filter(|value| column_name(&value.expr).is_some_and(|name| key.contains(name))).collect())
     }
 
     /// The columns that `*` stands for, or `table.*`.

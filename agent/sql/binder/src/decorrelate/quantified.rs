@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, SortExpr, lit};
 use gridiron_shared::Result;
 
 use super::correlation;
-use crate::algebra::{JoinKind, Name, Names, Plan, any_of, choose, column};
+use crate::algebra::{JoinKind, Name, Names, Plan, all_of, any_of, choose, column};
 use crate::binder::Binder;
 
 /// Whether `plan` has a row, or one that passes `comparison`.
@@ -113,7 +113,7 @@ impl Binder<'_> {
             let conditions = vec![any_of([vec![column(&is_null)], left_nulls].concat())];
             return Ok(vec![Search { plan: plan.distinct(Names::from([is_null]))?, conditions, needs_domain: false }]);
         }
-        let is_undecided = crate::algebra::all_of(comparison.conditions.clone()).is_null();
+        let is_undecided = all_of(comparison.conditions.clone()).is_null();
         let mut searches = Vec::new();
         if !right_nulls.is_empty() {
             let plan = plan.clone().filter(vec![any_of(right_nulls)])?;

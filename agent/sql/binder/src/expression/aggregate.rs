@@ -2,13 +2,13 @@
 
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast;
-use gridiron_functions::{Call, Typed};
-use gridiron_shared::{Result, SqlType, bail};
+use gridiron_functions::{Call, Coercion, Typed, compares_natively};
+use gridiron_shared::{Error, Result, SqlType, bail};
 
 use super::call::CallSyntax;
 use crate::algebra::{Computed, column, replace};
 use crate::binder::{Binder, Calls, Clause};
-use crate::syntax::Place;
+use crate::syntax::{Place, name_parts};
 
 /// GROUPING gives a bit for each argument, in an integer.
 const MAX_GROUPING_ARGUMENTS: usize = 31;
@@ -21,6 +21,28 @@ impl<'a> Binder<'a> {
         let value = self.name_aggregates(value, &mut calls);
         self.level_at(distance).aggregates = calls;
         value
+    }
+
+    /// What to count for `count(table.*)`: a column that is NULL only where an outer join has no row of the table.
+    pub(super) fn counted_table(&mut self, table: &ast::ObjectName, distinct: bool) -> Result<Typed> {
+        let key = self.primary_key(&name_parts(table)?)?;
+        let is_enough = !distinct || key.len() == 1;
+        key.into_iter().next().filter(|_| is_enough).ok_or_else(|| Error::unsupported("a whole row as a value"))
+    }
+
+    /// What to count for `count((a, b))`: a value that is never NULL, and equal for equal rows.
+    pub(super) fn counted_row(&mut self, items: Vec<&'a ast::Expr>) -> Result<Typed> {
+        let mut texts = Vec::new();
+        for value in self.expressions(items)? {
+            if !compares_natively(&value.ty) {
+                return Err(Error::unsupported(format_args!(
+                    "counting rows that hold a value of type {}",
+                    value.ty.name()
+                )));
+            }
+            texts.push(self.cast(value, &SqlType::Text, Coercion::Explicit)?);
+        }
+        self.environment.array(texts, Some(&SqlType::Text))
     }
 
     /// `GROUPING(arguments)`.

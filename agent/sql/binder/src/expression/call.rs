@@ -19,6 +19,8 @@ pub(super) struct CallSyntax<'a> {
     arguments: Vec<&'a ast::Expr>,
     named: Vec<(String, &'a ast::Expr)>,
     star: bool,
+    /// The table in `count(table.*)`.
+    counted_table: Option<&'a ast::ObjectName>,
     distinct: bool,
     order_by: &'a [ast::OrderByExpr],
     within_group: &'a [ast::OrderByExpr],
@@ -65,6 +67,9 @@ impl<'a> CallSyntax<'a> {
                 bail!(SYNTAX_ERROR, "positional argument cannot follow named argument")
             }
             FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if count == 1 => self.star = true,
+            FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) if self.name == "count" && count == 1 => {
+                (self.star, self.counted_table) = (true, Some(table));
+            }
             FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)) => {
                 return Err(Error::unsupported("a whole row as a value"));
             }
@@ -201,7 +206,16 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn bind_call(&mut self, syntax: &CallSyntax<'a>) -> Result<Call> {
-        let arguments = self.expressions(syntax.arguments.iter().copied())?;
+        let arguments = match (syntax.counted_table, &syntax.arguments[..]) {
+            (Some(table), _) => vec![self.counted_table(table, syntax.distinct)?],
+            (None, [only])
+                if syntax.name == "count"
+                    && let Some(items) = row_items(only) =>
+            {
+                vec![self.counted_row(items)?]
+            }
+            (None, arguments) => self.expressions(arguments.iter().copied())?,
+        };
         let order_by = self.sort_keys(syntax.order_by.iter().chain(syntax.within_group))?;
         let is_argument = |value: &Typed| arguments.iter().any(|argument| argument.expr == value.expr);
         if syntax.distinct && !order_by.iter().all(|key| is_argument(&key.value)) {

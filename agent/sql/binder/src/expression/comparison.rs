@@ -3,13 +3,13 @@
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast;
 use gridiron_functions::{PatternSyntax, Typed};
-use gridiron_shared::{Error, Result, SqlType, bail};
+use gridiron_shared::{Error, Result, bail};
 
-use super::{boolean, negated_if, plain_arguments, row_items, signed_number, without_parentheses};
+use super::{boolean, negated_if, row_items, signed_number, without_parentheses};
 use crate::algebra::{all_of, any_of, negation};
 use crate::binder::Binder;
 use crate::limits::MAX_EXPRESSION_LEVELS;
-use crate::syntax::{qualified_name, refuse, too_deep};
+use crate::syntax::{refuse, too_deep};
 
 impl<'a> Binder<'a> {
     /// The values of a row, or the one value of anything else.
@@ -84,9 +84,7 @@ impl<'a> Binder<'a> {
         low: &'a ast::Expr,
         high: &'a ast::Expr,
     ) -> Result<Typed> {
-        // The dialect keeps the word SYMMETRIC as a prefix of the lower bound.
-        let (low, is_symmetric) =
-            if let ast::Expr::Prefixed { value, .. } = low { (&**value, true) } else { (low, false) };
+        let (low, is_symmetric) = after_word("symmetric", low).map_or((low, false), |low| (low, true));
         let (value, low, high) = (self.row(value)?, self.row(low)?, self.row(high)?);
         let mut range = |low: &[Typed], high: &[Typed]| -> Result<Expr> {
             let mut bound =
@@ -138,24 +136,22 @@ impl<'a> Binder<'a> {
         [value, pattern]: [&'a ast::Expr; 2],
         escape: &Option<ast::ValueWithSpan>,
     ) -> Result<Typed> {
-        if let Some((patterns, all)) = if any { Some((pattern, false)) } else { quantifier(pattern) } {
+        let all = after_word("all", pattern);
+        if let Some(patterns) = all.or(after_word("some", pattern)).or(any.then_some(pattern)) {
             refuse([(escape.is_some() || syntax == PatternSyntax::SimilarTo, "ANY or ALL with ESCAPE or SIMILAR TO")])?;
             let operator = if syntax == PatternSyntax::ILike { "!~~*" } else { "!~~" };
-            return self.quantified(value, &operator[usize::from(!negated)..], patterns, all);
+            return self.quantified(value, &operator[usize::from(!negated)..], patterns, all.is_some());
         }
         let (value, pattern) = (self.expression(value)?, self.expression(pattern)?);
         let escape = escape.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
-        let matches = self.environment.like(syntax, value, pattern, escape)?;
-        debug_assert_eq!(matches.ty, SqlType::Boolean);
-        Ok(negated_if(negated, matches.expr))
+        Ok(negated_if(negated, self.environment.like(syntax, value, pattern, escape)?.expr))
     }
 }
 
-/// After LIKE, sqlparser reads `ALL (x)` and `SOME (x)` as calls. This gives `x`, and whether the word was ALL.
-fn quantifier(pattern: &ast::Expr) -> Option<(&ast::Expr, bool)> {
-    let ast::Expr::Function(function) = pattern else { return None };
-    match (qualified_name(&function.name).ok()?, &plain_arguments(function)?[..]) {
-        ((None, name), [patterns]) if name == "all" || name == "some" => Some((patterns, name == "all")),
+/// What follows `word`, where the dialect has kept that word as a prefix.
+fn after_word<'a>(word: &str, expr: &'a ast::Expr) -> Option<&'a ast::Expr> {
+    match expr {
+        ast::Expr::Prefixed { prefix, value } if prefix.value.eq_ignore_ascii_case(word) => Some(value),
         _ => None,
     }
 }

@@ -17,7 +17,7 @@ use crate::binder::{Binder, Clause, Labelled};
 use crate::deferred::Deferred;
 use crate::expression::{plain_arguments, without_parentheses};
 use crate::limits::MAX_GROUPING_SETS;
-use crate::syntax::{Locate, identifier, qualified_name};
+use crate::syntax::{GROUPING_SETS, Locate, identifier, qualified_name};
 
 /// Positions among the keys.
 type Set = BTreeSet<usize>;
@@ -65,6 +65,17 @@ fn product(left: &[Set], right: &[Set]) -> Result<Vec<Set>> {
     Ok(left.iter().flat_map(|left| right.iter().map(move |right| left | right)).collect())
 }
 
+/// ROLLUP, CUBE and GROUPING SETS are parsed as calls.
+fn as_list_of_sets(item: &ast::Expr) -> Option<(String, Vec<&ast::Expr>)> {
+    let ast::Expr::Function(function) = item else { return None };
+    match qualified_name(&function.name).ok()? {
+        (None, name) if ["rollup", "cube", GROUPING_SETS].contains(&name.as_str()) => {
+            Some((name, plain_arguments(function).filter(|parts| !parts.is_empty())?))
+        }
+        _ => None,
+    }
+}
+
 /// The keys found so far, and the select list that they may name.
 struct Gathering<'g> {
     keys: Vec<Typed>,
@@ -86,58 +97,29 @@ impl<'a> Binder<'a> {
     }
 
     fn grouping_item(&mut self, item: &'a ast::Expr, gathering: &mut Gathering) -> Result<Vec<Set>> {
-        let lists = |lists: &'a [Vec<ast::Expr>]| lists.iter().map(|list| list.iter().collect()).collect();
-        let (is_cube, lists): (_, Vec<Vec<_>>) = match item {
-            ast::Expr::Rollup(parts) => (false, lists(parts)),
-            ast::Expr::Cube(parts) => (true, lists(parts)),
-            // Inside GROUPING SETS, sqlparser reads ROLLUP and CUBE as calls.
-            ast::Expr::Function(function)
-                if let (Ok((None, name)), Some(parts)) =
-                    (qualified_name(&function.name), plain_arguments(function))
-                    && (name == "rollup" || name == "cube") =>
-            {
-                (name == "cube", parts.into_iter().map(|part| vec![part]).collect())
+        let Some((kind, parts)) = as_list_of_sets(item) else { return Ok(vec![self.grouping_set(item, gathering)?]) };
+        let mut sets = if kind == GROUPING_SETS { Vec::new() } else { vec![Set::new()] };
+        for part in parts {
+            match kind.as_str() {
+                "cube" => sets = product(&sets, &[self.grouping_set(part, gathering)?, Set::new()])?,
+                "rollup" => sets.insert(0, &sets[0] | &self.grouping_set(part, gathering)?),
+                _ => sets.extend(self.grouping_item(part, gathering)?),
             }
-            ast::Expr::GroupingSets(parts) => {
-                let mut sets = Vec::new();
-                for part in parts {
-                    match &part[..] {
-                        [item] => sets.extend(self.grouping_item(item, gathering)?),
-                        items => sets.push(self.grouping_set(items.iter().collect(), gathering)?),
-                    }
-                    check_count(sets.len())?;
-                }
-                return Ok(sets);
-            }
-            _ => return Ok(vec![self.grouping_set(vec![item], gathering)?]),
-        };
-        let mut sets = vec![Set::new()];
-        for list in lists {
-            let part = self.grouping_set(list, gathering)?;
-            if is_cube {
-                sets = product(&sets, &[part, Set::new()])?;
-            } else {
-                sets.insert(0, &sets[0] | &part);
-                check_count(sets.len())?;
-            }
+            check_count(sets.len())?;
         }
         Ok(sets)
     }
 
-    fn grouping_set(&mut self, items: Vec<&'a ast::Expr>, gathering: &mut Gathering) -> Result<Set> {
-        let mut set = Set::new();
-        for item in items {
-            if let ast::Expr::Tuple(items) = without_parentheses(item) {
-                set.extend(self.grouping_set(items.iter().collect(), gathering)?);
-                continue;
-            }
-            let key = self.grouping_key(item, gathering.columns)?;
-            set.insert(gathering.keys.iter().position(|earlier| earlier.expr == key.expr).unwrap_or_else(|| {
-                gathering.keys.push(key);
-                gathering.keys.len() - 1
-            }));
+    fn grouping_set(&mut self, item: &'a ast::Expr, gathering: &mut Gathering) -> Result<Set> {
+        if let ast::Expr::Tuple(items) = without_parentheses(item) {
+            return items.iter().try_fold(Set::new(), |set, item| Ok(&set | &self.grouping_set(item, gathering)?));
         }
-        Ok(set)
+        let key = self.grouping_key(item, gathering.columns)?;
+        let position = gathering.keys.iter().position(|earlier| earlier.expr == key.expr).unwrap_or_else(|| {
+            gathering.keys.push(key);
+            gathering.keys.len() - 1
+        });
+        Ok(Set::from([position]))
     }
 
     /// Unlike in ORDER BY, a name means a column of FROM before it means one of the select list.

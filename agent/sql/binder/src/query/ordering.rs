@@ -7,7 +7,7 @@ use gridiron_functions::{Coercion, SortKey, Typed, can_cast, comparable, fail_if
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
 use super::select::Targets;
-use crate::algebra::{Plan, Step, column_name, is_literal};
+use crate::algebra::{Plan, Step, choose, column_name, is_literal};
 use crate::binder::{Binder, Clause, Labelled, Rows};
 use crate::expression::{signed_number, without_parentheses};
 use crate::scope::Item;
@@ -186,7 +186,7 @@ impl<'a> Binder<'a> {
             (plan, rank) = self.number_rows(plan, "rank", Vec::new(), &order)?;
         }
         let [skip, fetch] = counts;
-        let skip = crate::algebra::choose(vec![(skip.clone().is_null(), lit(0i64))], Some(skip));
+        let skip = choose(vec![(skip.clone().is_null(), lit(0i64))], Some(skip));
         let is_fetched = (rank - skip.clone()).lt_eq(fetch.clone()).and(fetch.gt(lit(0i64))).is_not_false();
         plan.filter(vec![number.gt(skip), is_fetched])?.sort(order)
     }

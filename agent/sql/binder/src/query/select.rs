@@ -1,6 +1,6 @@
 //! SELECT: binds its clauses, then puts their steps in the order in which they act.
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::lit;
 use datafusion::sql::sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind};
 use gridiron_functions::{SortKey, Typed, comparable};
 use gridiron_shared::{Error, Result, SqlType, bail};
@@ -10,7 +10,7 @@ use crate::algebra::{Plan, column, column_name, is_literal};
 use crate::binder::{Binder, Clause, Labelled, Rows};
 use crate::expression::NamedWindows;
 use crate::limits::MAX_RESULT_COLUMNS;
-use crate::syntax::{identifier, refuse};
+use crate::syntax::{NO_COLUMNS, identifier, name_parts, refuse};
 
 /// What a SELECT computes from each of its rows or groups.
 pub(super) struct Targets {
@@ -83,6 +83,7 @@ impl<'a> Binder<'a> {
         let mut columns = Vec::new();
         for item in items {
             match item {
+                SelectItem::UnnamedExpr(ast::Expr::Identifier(name)) if name.value == NO_COLUMNS => {}
                 SelectItem::UnnamedExpr(expr) => {
                     let value = self.expression(expr)?;
                     columns.push(Labelled { label: self.label(expr), value });
@@ -95,8 +96,7 @@ impl<'a> Binder<'a> {
                 }
                 SelectItem::Wildcard(options) => columns.extend(self.star(&[], options)?),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
-                    let table: Vec<_> = table.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-                    columns.extend(self.star(&table, options)?);
+                    columns.extend(self.star(&name_parts(table)?, options)?);
                 }
                 SelectItem::QualifiedWildcard(..) | SelectItem::ExprWithAliases { .. } => {
                     return Err(Error::unsupported("selecting the fields of a value"));
@@ -168,7 +168,7 @@ impl<'a> Binder<'a> {
             let partition: Vec<_> = distinct_on.iter().map(comparable).collect();
             let within: Vec<_> = order.iter().filter(|key| !partition.contains(&key.expr)).cloned().collect();
             let (numbered, number) = self.number_rows(plan, "row_number", partition, &within)?;
-            plan = numbered.filter(vec![number.eq(datafusion::logical_expr::lit(1i64))])?;
+            plan = numbered.filter(vec![number.eq(lit(1i64))])?;
         }
         Ok(Rows { plan: self.sort_and_limit(plan, order, ending)?, columns })
     }
@@ -197,6 +197,6 @@ impl<'a> Binder<'a> {
         if distinct {
             return self.group_rows(plan, computed, Vec::new());
         }
-        plan.extend(computed.into_iter().map(|(name, value)| (name, value.expr)).collect::<Vec<(_, Expr)>>())
+        plan.extend(computed.into_iter().map(|(name, value)| (name, value.expr)).collect())
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct WithQuery {
 }
 
 enum State {
+    /// It comes later in a WITH RECURSIVE, and so already hides any table of its name.
+    Later,
     /// It is being defined, and this part of it may not read it, for the reason given.
     Unready(&'static str),
     /// Its recursive term is being defined, and reads the rows of the step before.
@@ -44,6 +46,8 @@ enum State {
 impl<'a> Binder<'a> {
     pub(super) fn with(&mut self, with: &'a ast::With) -> Result<()> {
         let ast::With { with_token: _, recursive, cte_tables } = with;
+        let later = |query: &ast::Cte| WithQuery { name: identifier(&query.alias.name), state: State::Later, reads: 0 };
+        self.with_queries.extend(cte_tables.iter().filter(|_| *recursive).map(later));
         let first = self.with_queries.len();
         for ast::Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
             refuse([(from.is_some(), "FROM after a WITH query")])?;
@@ -70,6 +74,7 @@ impl<'a> Binder<'a> {
         let Some(query) = self.with_queries.iter_mut().rev().find(|query| query.name == name) else { return Ok(None) };
         query.reads += 1;
         let rows = match &query.state {
+            State::Later => return Err(Error::unsupported("reading a WITH query before its definition")),
             State::Unready(reason) => bail!(INVALID_RECURSION, "recursive reference to query \"{name}\" {reason}"),
             State::Recursing(_) if query.reads > 1 => {
                 bail!(INVALID_RECURSION, "recursive reference to query \"{name}\" must not appear more than once")

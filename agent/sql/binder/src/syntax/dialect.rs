@@ -9,11 +9,15 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::keywords::keyword_of;
 use super::{balance, keywords};
 
 type Parsed = Result<Expr, ParserError>;
 
 const STOCK: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Starts the message of a parser's error that names a missing feature.
+pub(super) const UNSUPPORTED: &str = "unsupported: ";
 
 thread_local! {
     /// How many more operands may be read. sqlparser backtracks, which on some faulty inputs takes exponential time.
@@ -55,7 +59,7 @@ impl Dialect for Postgres {
     supports! {
         allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
         supports_comma_separated_trim supports_empty_projections supports_filter_during_aggregation
-        supports_group_by_expr supports_interval_options supports_notnull_operator
+         supports_interval_options supports_notnull_operator
     }
 
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
@@ -106,7 +110,10 @@ impl Dialect for Postgres {
             Token::LParen if follows_parenthesis(parser) && after_subquery(parser, 0).is_some_and(continues_query) => {
                 return Some(parser.parse_query().map(Expr::Subquery));
             }
-            Token::LParen | Token::LBracket => return None,
+            Token::LParen => {
+                return parser.consume_tokens(&[Token::LParen, Token::RParen]).then(|| Ok(Expr::Tuple(Vec::new())));
+            }
+            Token::LBracket => return None,
             Token::Minus => (UnaryOperator::Minus, sign),
             Token::Plus => (UnaryOperator::Plus, sign),
             Token::Tilde => (UnaryOperator::BitwiseNot, other),
@@ -121,6 +128,9 @@ impl Dialect for Postgres {
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
         use Keyword::{COLLATE, DISTINCT, FROM, IN, IS, NOT};
+        if precedence > self.prec_value(Precedence::Like) && has_escape(left) {
+            return Some(unsupported("an expression after ESCAPE"));
+        }
         let Token::Word(_) = parser.peek_token_ref().token else { return None };
         let operand = || match balance::is_too_deep(left) {
             true => Err(ParserError::RecursionLimitExceeded),
@@ -158,16 +168,20 @@ impl Dialect for Postgres {
     }
 }
 
+fn has_escape(expr: &Expr) -> bool {
+    matches!(expr, Expr::Like { escape_char, .. } | Expr::ILike { escape_char, .. } | Expr::SimilarTo { escape_char, .. } if escape_char.is_some())
+}
+
+fn unsupported(feature: &str) -> Parsed {
+    Err(ParserError::ParserError(format!("{UNSUPPORTED}{feature}")))
+}
+
 fn no_operand(parser: &Parser) -> Parsed {
     parser.expected_ref("an expression", parser.peek_token_ref())
 }
 
 fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
-}
-
-fn keyword_of(token: &Token) -> Keyword {
-    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 
 fn follows_parenthesis(parser: &Parser) -> bool {
@@ -225,7 +239,12 @@ fn word_operand(parser: &mut Parser) -> Option<Parsed> {
             let typed = |value| Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false });
             Some(parser.parse_value().map(typed))
         }
-        (INTERVAL, Token::LParen) => Some(no_operand(parser)),
+        // After LIKE, these words are kept as a prefix of the pattern.
+        (Keyword::ALL | Keyword::SOME, Token::LParen) => {
+            parser.advance_token();
+            Some(parser.parse_prefix().map(|patterns| Expr::Prefixed { prefix: name, value: Box::new(patterns) }))
+        }
+        (INTERVAL, Token::LParen) => Some(unsupported("an interval type with a precision")),
         (_, Token::LParen | Token::SingleQuotedString(_)) => None,
         (CHAR | CHARACTER | DOUBLE | TIME | TIMESTAMP, Token::Word(next))
             if matches!(next.keyword, PRECISION | VARYING | WITH | WITHOUT) =>

@@ -1,15 +1,21 @@
 //! Which words are special, and where.
 
 use datafusion::sql::sqlparser::keywords::Keyword::{self, *};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
-/// Words that sqlparser acts on for other databases, and that are plain names in PostgreSQL.
+pub(super) fn keyword_of(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { NoKeyword }
+}
+
+/// Words that are best read as plain names: sqlparser acts on them for other databases, or reads less than a call.
 #[rustfmt::skip]
 pub(super) fn is_foreign(keyword: Keyword) -> bool {
     matches!(
         keyword,
-        ANTI | APPLY | ASOF | CEIL | CONNECT | CONVERT | DISTRIBUTE | DIV | FLOOR | JSON_TABLE | LOWCARDINALITY | MAP
-            | MEMBER | MINUS | NESTED | NULLABLE | OPENJSON | PIVOT | PREWHERE | QUALIFY | REGEXP | RLIKE | SAFE_CAST
-            | SAMPLE | SEMI | SORT | STRAIGHT_JOIN | STRUCT | SUBSTR | TOP | TRY_CAST | TUPLE | UNNEST | UNPIVOT | XOR
+        ANTI | APPLY | ASOF | CEIL | CONNECT | CONVERT | CUBE | DISTRIBUTE | DIV | FLOOR | JSON_TABLE | LOWCARDINALITY
+            | MAP | MATCH | MEMBER | MINUS | NESTED | NULLABLE | OPENJSON | PIVOT | PREWHERE | QUALIFY | REGEXP | RLIKE
+            | ROLLUP | SAFE_CAST | SAMPLE | SEMI | SORT | STRAIGHT_JOIN | STRUCT | SUBSTR | TOP | TRY_CAST | TUPLE
+            | UNNEST | UNPIVOT | XOR
     )
 }
 
@@ -57,7 +63,7 @@ pub(super) fn is_bare_label(keyword: Keyword) -> bool {
 /// The clause of PostgreSQL's, unknown to sqlparser, that a syntax error at this word must be.
 pub(super) fn feature_opened_by(word: &str) -> Option<&'static str> {
     match word.to_ascii_lowercase().as_str() {
-        "exclude" => Some("EXCLUDE"),
+        "similar" => Some("SIMILAR in substring"),
         "search" => Some("SEARCH in a recursive query"),
         "cycle" => Some("CYCLE in a recursive query"),
         "variadic" => Some("VARIADIC"),

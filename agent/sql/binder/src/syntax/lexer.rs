@@ -7,18 +7,27 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 use gridiron_shared::{Error, Result, SqlState, bail};
 
+use super::keywords::keyword_of;
+use super::respell::Respelling;
 use super::{Locate, keywords, quoted, too_deep, unexpected};
 use crate::limits::{MAX_NESTING_LEVELS, MAX_STATEMENT_TOKENS};
 
 /// The tokens of `sql`, the last of which is `Token::EOF`. Every form of string constant is a `SingleQuotedString`.
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let mut lexer = Lexer { rest: sql, position: 1, tokens: Vec::new(), nesting: 0, subscripts: 0 };
+    let mut lexer = Lexer {
+        rest: sql,
+        position: 1,
+        tokens: Vec::new(),
+        nesting: 0,
+        subscripts: 0,
+        respelling: Respelling::default(),
+    };
     loop {
         let blank = blank_length(lexer.rest).at(lexer.here())?;
         lexer.advance(blank);
         let start = lexer.here().start;
         if lexer.rest.is_empty() {
-            lexer.tokens.push(TokenWithSpan::new(Token::EOF, lexer.here()));
+            lexer.push(TokenWithSpan::new(Token::EOF, lexer.here()))?;
             return Ok(lexer.tokens);
         }
         let (token, length) = first_token(lexer.rest).at(lexer.here())?;
@@ -35,6 +44,7 @@ struct Lexer<'a> {
     nesting: usize,
     /// The length of the present run of `[]`, each of which nests a type.
     subscripts: usize,
+    respelling: Respelling,
 }
 
 impl Lexer<'_> {
@@ -49,13 +59,6 @@ impl Lexer<'_> {
         self.rest = rest;
     }
 
-    fn keyword_back(&self, steps: usize) -> Keyword {
-        match self.tokens.len().checked_sub(steps).map(|at| &self.tokens[at].token) {
-            Some(Token::Word(word)) => word.keyword,
-            _ => Keyword::NoKeyword,
-        }
-    }
-
     fn push(&mut self, next: TokenWithSpan) -> Result<()> {
         if self.tokens.len() >= MAX_STATEMENT_TOKENS {
             bail!(PROGRAM_LIMIT_EXCEEDED, "statement is too long: it has more than {MAX_STATEMENT_TOKENS} tokens");
@@ -66,18 +69,8 @@ impl Lexer<'_> {
             Token::RParen | Token::RBracket => self.nesting = self.nesting.saturating_sub(1),
             Token::Number(..) => {}
             // sqlparser would read `array<array<...` as a type, to any depth.
-            Token::Lt if self.keyword_back(1) == Keyword::ARRAY => return Err(unexpected(&next)),
-            // No table inherits from another, so ONLY changes nothing.
-            Token::Word(word)
-                if word.keyword == Keyword::ONLY && matches!(self.keyword_back(1), Keyword::FROM | Keyword::JOIN) =>
-            {
-                return Ok(());
-            }
-            Token::Word(word) if word.keyword == Keyword::TABLE && self.query_can_start() => {
-                // sqlparser's own `TABLE name` swallows the two tokens after the name.
-                let spelling = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-                self.tokens.extend(spelling.map(|token| TokenWithSpan::new(token, next.span)));
-                return Ok(());
+            Token::Lt if self.tokens.last().is_some_and(|last| keyword_of(&last.token) == Keyword::ARRAY) => {
+                return Err(unexpected(&next));
             }
             _ => self.subscripts = 0,
         }
@@ -85,15 +78,7 @@ impl Lexer<'_> {
             return Err(too_deep("parentheses are nested", MAX_NESTING_LEVELS));
         }
         self.tokens.push(next);
-        Ok(())
-    }
-
-    fn query_can_start(&self) -> bool {
-        use Keyword::{ALL, ANALYZE, DISTINCT, EXCEPT, EXPLAIN, INTERSECT, INTO, UNION, VERBOSE};
-        let previous = self.tokens.last().map(|previous| &previous.token);
-        matches!(previous, None | Some(Token::SemiColon | Token::LParen | Token::RParen))
-            || matches!(self.keyword_back(1), ALL | ANALYZE | DISTINCT | EXCEPT | EXPLAIN | INTERSECT | UNION | VERBOSE)
-            || self.keyword_back(2) == INTO
+        self.respelling.after_push(&mut self.tokens)
     }
 }
 
@@ -135,6 +120,7 @@ fn first_token(text: &str) -> Result<(Token, usize)> {
         }
         [first, ..] if starts_word(*first) => word(text),
         [b':', b':', ..] => (Token::DoubleColon, 2),
+        [b':', b'=', ..] => (Token::RArrow, 2),
         [b':', ..] => (Token::Colon, 1),
         [b',', ..] => (Token::Comma, 1),
         [b'(', ..] => (Token::LParen, 1),

@@ -9,6 +9,7 @@ mod keywords;
 mod lexer;
 mod position;
 mod quoted;
+mod respell;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -23,6 +24,7 @@ pub(crate) use balance::balanced;
 pub use keywords::can_name_table;
 pub use lexer::tokenize;
 pub(crate) use position::{Locate, Place};
+pub(crate) use respell::{GROUPING_SETS, NO_COLUMNS};
 pub(crate) use types::catalog_type;
 pub use types::sql_type;
 
@@ -111,7 +113,11 @@ pub fn syntax_error(error: ParserError) -> Error {
             Some(feature) => Error::unsupported(feature),
             None => error_near(found, found == "EOF"),
         },
-        None => Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {message}")),
+        None if message.starts_with("No infix parser") => Error::new(SqlState::SYNTAX_ERROR, "syntax error"),
+        None => match message.strip_prefix(dialect::UNSUPPORTED) {
+            Some(feature) => Error::unsupported(feature),
+            None => Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {message}")),
+        },
     };
     error.position = position;
     error
@@ -127,13 +133,17 @@ pub fn identifier(name: &Ident) -> String {
     if name.quote_style.is_some() { text.to_owned() } else { text.to_ascii_lowercase() }
 }
 
+pub(crate) fn name_parts(name: &ObjectName) -> Result<Vec<Ident>> {
+    let parts = name.0.iter().map(|part| part.as_ident().cloned()).collect::<Option<_>>();
+    parts.ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, format!("improper qualified name: {name}")))
+}
+
 /// The schema, if one is given, and the name.
 pub fn qualified_name(name: &ObjectName) -> Result<(Option<String>, String)> {
-    let parts: Option<Vec<_>> = name.0.iter().map(|part| part.as_ident()).collect();
-    match parts.as_deref() {
-        Some([name]) => Ok((None, identifier(name))),
-        Some([schema, name]) => Ok((Some(identifier(schema)), identifier(name))),
-        Some([database, _, _]) => Err(Error::unsupported("naming a database before a schema").at(database.span)),
+    match &name_parts(name)?[..] {
+        [name] => Ok((None, identifier(name))),
+        [schema, name] => Ok((Some(identifier(schema)), identifier(name))),
+        [database, _, _] => Err(Error::unsupported("naming a database before a schema").at(database.span)),
         _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("improper qualified name: {name}")).at(name)),
     }
 }

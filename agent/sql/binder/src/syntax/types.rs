@@ -12,7 +12,7 @@ const MAX_SECOND_DECIMALS: u64 = 6;
 /// PostgreSQL's types that Gridiron lacks, as against names that are no type at all.
 #[rustfmt::skip]
 const MISSING_TYPES: &[&str] = &[
-    "bigserial", "bit", "box", "cidr", "circle", "daterange", "inet", "int4range", "int8range", "json", "jsonb",
+    "bigserial", "bit", "box", "char", "cidr", "circle", "daterange", "inet", "int4range", "int8range", "json", "jsonb",
     "jsonpath", "line", "lseg", "macaddr", "money", "numrange", "oid", "path", "point", "polygon", "record",
     "regclass", "regnamespace", "regproc", "regtype", "serial", "serial2", "serial4", "serial8", "smallserial",
     "timetz", "tsquery", "tsrange", "tstzrange", "tsvector", "varbit", "xid", "xml",
