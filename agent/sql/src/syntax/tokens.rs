@@ -120,8 +120,12 @@ impl<'a> Tokens<'a> {
         Ok(label)
     }
 
+    /// A word that is quoted or not reserved.
     pub fn name(&mut self) -> Result<String> {
-        self.label()
+        match self.peek(0) {
+            Token::Word(word) if !binder::can_name_table(word.keyword) => Err(self.unexpected()),
+            _ => self.label(),
+        }
     }
 
     pub fn table_name(&mut self) -> Result<TableName> {
