@@ -19,6 +19,7 @@ use std::time::Duration;
 use gridiron_shared::{Error, SqlState};
 use gridiron_sql::Database;
 use gridiron_sql::limits::{MAX_LOGIN_SECONDS, MAX_PENDING_LOGINS};
+use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -35,6 +36,10 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 /// The pause after a failed accept, which would otherwise spin while the process has no file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// A silent client is probed, so that one whose machine has gone does not keep its locks.
+const PROBE_AFTER: Duration = Duration::from_secs(60);
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What all connections share.
 struct Server {
@@ -105,6 +110,9 @@ async fn accept(listener: &TcpListener, logins: &Arc<Semaphore>) -> io::Result<(
     let login_turn = logins.clone().acquire_owned().await.map_err(io::Error::other)?;
     let (socket, _) = listener.accept().await?;
     socket.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(&socket, true)?;
+    sockopt::set_tcp_keepidle(&socket, PROBE_AFTER)?;
+    sockopt::set_tcp_keepintvl(&socket, PROBE_INTERVAL)?;
     Ok((socket, login_turn))
 }
 

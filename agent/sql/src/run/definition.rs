@@ -1,7 +1,7 @@
 //! CREATE TABLE and DROP TABLE.
 
 use gridiron_binder::sqlparser::ast::Expr;
-use gridiron_binder::{Parameters, bind_expression};
+use gridiron_binder::{Context, Parameters, bind_expression};
 use gridiron_functions::Typed;
 use gridiron_shared::limits::MAX_IDENTIFIER_BYTES;
 use gridiron_shared::{Column, Error, Placement, Result, SqlState, SqlType, Table, TableId, bail};
@@ -86,7 +86,7 @@ impl Scope {
     }
 
     async fn check_defaults(&self, columns: &[(Column, Option<Expr>)]) -> Result<()> {
-        let check = |context: gridiron_binder::Context| {
+        let check = |context: Context| {
             for (column, default) in columns {
                 if let Some(default) = default {
                     bind_expression(default, &column.sql_type, "DEFAULT expression", context)?;
@@ -94,7 +94,10 @@ impl Scope {
             }
             Ok(())
         };
-        self.bind(Parameters::Values(&[]), None, check).await
+        self.bind(Parameters::Values(&[]), None, check).await.map_err(|error| match error.state {
+            SqlState::UNDEFINED_COLUMN => Error::unsupported("a column reference in a DEFAULT expression"),
+            _ => error,
+        })
     }
 }
 

@@ -2,10 +2,10 @@
 
 use gridiron_binder::sqlparser::ast::{Expr, Query};
 use gridiron_binder::sqlparser::tokenizer::{Token, Word};
-use gridiron_shared::{Column, Result, bail};
+use gridiron_shared::{Column, Result, SqlType, bail};
 
 use super::TableName;
-use super::tokens::Tokens;
+use super::tokens::{Tokens, whole};
 
 #[derive(Debug)]
 pub(crate) struct CreateTable {
@@ -154,7 +154,7 @@ fn column(tokens: &mut Tokens, keys: &mut Vec<KeyDefinition>) -> Result<(Column,
     Ok((Column { name, sql_type, nullable: nullable.unwrap_or(true), default: text }, expression))
 }
 
-fn collation(tokens: &mut Tokens, sql_type: &gridiron_shared::SqlType) -> Result<()> {
+fn collation(tokens: &mut Tokens, sql_type: &SqlType) -> Result<()> {
     let collation = tokens.table_name()?.name;
     if !["C", "POSIX", "default", "ucs_basic"].contains(&collation.as_str()) {
         bail!(FEATURE_NOT_SUPPORTED, "collation \"{collation}\" is not supported: text sorts by its bytes");
@@ -185,13 +185,7 @@ fn default_expression(tokens: &mut Tokens) -> Result<(String, Expr)> {
     if written.is_empty() {
         return Err(tokens.unexpected());
     }
-    let text = tokens.text_of(&written).to_owned();
-    let mut parser = gridiron_binder::parser_of_tokens(written);
-    let expression = gridiron_binder::parse_expression(&mut parser)?;
-    match parser.peek_token_ref() {
-        extra if extra.token != Token::EOF => Err(gridiron_binder::unexpected(extra)),
-        _ => Ok((text, expression)),
-    }
+    Ok((tokens.text_of(&written).to_owned(), whole(written, gridiron_binder::parse_expression)?))
 }
 
 fn options(tokens: &mut Tokens) -> Result<Vec<(String, Option<String>)>> {

@@ -147,10 +147,10 @@ fn statement(tokens: &mut Tokens) -> Result<Syntax> {
 
 /// A statement that can be explained or prepared.
 fn data_statement(tokens: &mut Tokens) -> Result<Syntax> {
-    if tokens.at_query() {
+    if let Some(insert) = insert::read(tokens)? {
+        Ok(Syntax::Insert(insert))
+    } else if tokens.at_query() {
         tokens.query().map(Syntax::Query)
-    } else if tokens.eat("insert") {
-        insert::read(tokens).map(Syntax::Insert)
     } else if tokens.eat("execute") {
         let name = tokens.name()?;
         let arguments = if tokens.at_token(&Token::LParen) { tokens.arguments()? } else { Vec::new() };

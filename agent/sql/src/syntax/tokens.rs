@@ -183,7 +183,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn at_query(&self) -> bool {
-        self.at_token(&Token::LParen) || ["select", "values", "with"].iter().any(|word| self.at(word))
+        self.at_token(&Token::LParen) || ["select", "table", "values", "with"].iter().any(|word| self.at(word))
     }
 
     pub fn at_parenthesized_query(&self) -> bool {
@@ -193,6 +193,11 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn query(&mut self) -> Result<Box<Query>> {
+        // The lexer spells out `TABLE name` only where it can be sure that a query starts, which it is not after AS.
+        if self.eat("table") {
+            let table = self.table_name()?;
+            return select(vec![TokenWithSpan::wrap(Token::Mul)], &table, &table.name);
+        }
         if self.at_query() { binder::parse_query(&mut self.parser) } else { Err(super::unsupported::statement(self)) }
     }
 
@@ -242,7 +247,17 @@ pub(super) fn select(list: Vec<TokenWithSpan>, table: &TableName, alias: &str) -
     from.extend([quoted(&table.name), Token::make_keyword("AS"), quoted(alias)]);
     let mut tokens = vec![TokenWithSpan::wrap(Token::make_keyword("SELECT"))];
     tokens.extend(list.into_iter().chain(from.into_iter().map(TokenWithSpan::wrap)));
-    binder::parse_query(&mut binder::parser_of_tokens(tokens))
+    whole(tokens, binder::parse_query)
+}
+
+/// What `parse` makes of these tokens, none of which it may leave.
+pub(super) fn whole<T>(tokens: Vec<TokenWithSpan>, parse: fn(&mut Parser) -> Result<T>) -> Result<T> {
+    let mut parser = binder::parser_of_tokens(tokens);
+    let tree = parse(&mut parser)?;
+    match parser.peek_token_ref() {
+        extra if extra.token != Token::EOF => Err(binder::unexpected(extra)),
+        _ => Ok(tree),
+    }
 }
 
 pub(super) fn quoted(name: &str) -> Token {
