@@ -22,9 +22,6 @@ pub const MAX_PREPARED_STATEMENTS: usize = 100_000;
 /// For each connection.
 pub const MAX_OPEN_PORTALS: usize = 10_000;
 
-/// Types listed by one PREPARE.
-pub const MAX_DECLARED_PARAMETERS: usize = 2000;
-
 /// Settings with a dot in their names, such as `app.tenant`, for each connection.
 pub const MAX_CUSTOM_SETTINGS: usize = 1000;
 

@@ -48,18 +48,9 @@ fn leading_with(tokens: &mut Tokens) -> Result<Option<With>> {
     if !tokens.at("with") {
         return Ok(None);
     }
-    let (mut length, mut depth) = (0, 0);
-    while depth > 0 || !tokens.word(length).is_some_and(|word| word.eq_ignore_ascii_case("into")) {
-        match tokens.peek(length) {
-            Token::EOF | Token::SemiColon => return Ok(None),
-            Token::LParen => depth += 1,
-            Token::RParen => depth -= 1,
-            _ => {}
-        }
-        length += 1;
-    }
-    length -= 1;
-    if !tokens.word(length).is_some_and(|word| word.eq_ignore_ascii_case("insert")) {
+    let is_insert = |ahead| tokens.has_ahead(ahead, "insert into");
+    let length = tokens.distance_to(is_insert);
+    if !is_insert(length) {
         return Ok(None);
     }
     // sqlparser reads WITH only as part of a query.

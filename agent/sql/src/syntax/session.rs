@@ -7,7 +7,6 @@ use gridiron_values::{Zone, parse_interval};
 
 use super::tokens::Tokens;
 use super::{Syntax, data_statement};
-use crate::limits::MAX_DECLARED_PARAMETERS;
 use crate::names::quote_if_needed;
 
 /// A setting's name, and its new value or else its default.
@@ -188,15 +187,7 @@ fn setting_name(tokens: &mut Tokens) -> Result<String> {
 
 fn prepare(tokens: &mut Tokens) -> Result<Syntax> {
     let name = tokens.name()?;
-    let mut count = 0;
-    let parameter_type = |tokens: &mut Tokens| {
-        count += 1;
-        if count > MAX_DECLARED_PARAMETERS {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "PREPARE can declare at most {MAX_DECLARED_PARAMETERS} parameters");
-        }
-        tokens.sql_type()
-    };
-    let parameter_types = if tokens.at("as") { Vec::new() } else { tokens.parenthesized(parameter_type)? };
+    let parameter_types = if tokens.at("as") { Vec::new() } else { tokens.parenthesized(Tokens::sql_type)? };
     tokens.expect("as")?;
     if tokens.at("execute") {
         return Err(tokens.unexpected());

@@ -39,18 +39,16 @@ impl<'a> Tokens<'a> {
         self.parser.peek_token_ref().span.start.column as u32
     }
 
-    /// The word so many tokens ahead, unless it is quoted.
-    pub fn word(&self, ahead: usize) -> Option<&str> {
-        match self.peek(ahead) {
-            Token::Word(Word { value, quote_style: None, .. }) => Some(value),
-            _ => None,
-        }
-    }
-
     /// Whether these words, which are separated by spaces, come next.
     pub fn at(&self, words: &str) -> bool {
-        let is_there = |(ahead, word)| self.word(ahead).is_some_and(|found| found.eq_ignore_ascii_case(word));
-        words.split(' ').enumerate().all(is_there)
+        self.has_ahead(0, words)
+    }
+
+    pub fn has_ahead(&self, ahead: usize, words: &str) -> bool {
+        words.split(' ').zip(ahead..).all(|(word, ahead)| match self.peek(ahead) {
+            Token::Word(Word { value, quote_style: None, .. }) => value.eq_ignore_ascii_case(word),
+            _ => false,
+        })
     }
 
     pub fn eat(&mut self, words: &str) -> bool {
@@ -187,7 +185,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn at_parenthesized_query(&self) -> bool {
-        let is = |keyword: &str| self.word(1).is_some_and(|word| word.eq_ignore_ascii_case(keyword));
+        let is = |keyword: &str| self.has_ahead(1, keyword);
         let opens = |ahead| self.peek(ahead) == &Token::LParen;
         opens(0) && (opens(1) || is("select") || is("with") || (is("values") && opens(2)))
     }
@@ -201,9 +199,29 @@ impl<'a> Tokens<'a> {
         if self.at_query() { binder::parse_query(&mut self.parser) } else { Err(super::unsupported::statement(self)) }
     }
 
+    /// The binder's cost follows the tokens that it is given, so it gets only those of this item of the list.
     pub fn sql_type(&mut self) -> Result<SqlType> {
-        let position = self.position();
-        binder::sql_type(&binder::parse_type(&mut self.parser)?).map_err(|error| error.with_position(position))
+        let length = self.distance_to(|ahead| matches!(self.peek(ahead), Token::Comma | Token::RParen));
+        let (position, item) = (self.position(), self.slice(self.index()..self.index() + length + 1));
+        let mut parser = binder::parser_of_tokens(item);
+        let name = binder::parse_type(&mut parser)?;
+        (0..parser.index()).for_each(|_| self.advance());
+        binder::sql_type(&name).map_err(|error| error.with_position(position))
+    }
+
+    /// How far ahead the first token outside parentheses that passes `test` is, or else the statement's end.
+    pub fn distance_to(&self, test: impl Fn(usize) -> bool) -> usize {
+        let (mut ahead, mut depth) = (0, 0);
+        while depth > 0 || !test(ahead) {
+            match self.peek(ahead) {
+                Token::EOF | Token::SemiColon => break,
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                _ => {}
+            }
+            ahead += 1;
+        }
+        ahead
     }
 
     /// Expressions in parentheses.
