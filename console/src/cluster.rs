@@ -105,10 +105,14 @@ impl Cluster {
         format!("Nodes: {}. Shards: {}.", tally(&self.nodes), tally(&self.shards))
     }
 
-    fn awaited(&self) -> String {
+    /// The names of the nodes that do not answer, as a list.
+    pub fn absent_nodes(&self) -> String {
         let absent = (0..self.nodes.len()).filter(|&node| matches!(self.nodes.text(node, "state"), "down" | "suspect"));
-        let absent = list(absent.map(|node| self.nodes.text(node, "name")).collect());
-        let choices = [self.summary.text(0, "awaiting"), &absent];
+        list(absent.map(|node| self.nodes.text(node, "name")).collect())
+    }
+
+    fn awaited(&self) -> String {
+        let choices = [self.summary.text(0, "awaiting"), &self.absent_nodes()];
         choices.into_iter().find(|names| !names.is_empty()).unwrap_or("the other nodes").to_owned()
     }
 

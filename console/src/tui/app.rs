@@ -72,7 +72,7 @@ impl App {
             Event::Monitor(Report::Cluster(cluster, address)) => {
                 let (node, state) = (cluster.node().to_owned(), cluster.state().to_owned());
                 (self.contact, self.trouble) = (Some(Contact { node, address, state, at: now }), None);
-                self.partitions.update_shards(&cluster.shards);
+                self.partitions.update_cluster(&cluster);
                 self.overview.update(*cluster);
             }
             Event::Monitor(Report::Lost(reason)) => self.trouble = Some(reason),

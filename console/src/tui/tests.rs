@@ -91,6 +91,8 @@ fn partitions() {
     assert_snapshot!("partitions", console.screen());
     console.type_text("T");
     assert!(console.screen().contains(": 2,000 rows") && !console.screen().contains("sale"));
+    console.report(cluster("unavailable,t,,0", "down", "unavailable"));
+    assert!(console.screen().contains("Not counted, for want of an answer: n3"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use ratatui::text::{Line, Span};
 
 use super::Screen;
 use crate::client::{Kind, Rows};
+use crate::cluster::Cluster;
 use crate::printable::{self, count};
 use crate::tui::actions::{Action, Scope};
 use crate::tui::grid::Grid;
@@ -21,6 +22,8 @@ pub struct Partitions {
     /// `gridiron.partitions`, ordered by table.
     all: Option<Rows>,
     trouble: Option<String>,
+    /// The view has no rows for these.
+    absent_nodes: String,
     /// Each shard's state, by its number.
     states: BTreeMap<String, String>,
     /// The table that the list is narrowed to.
@@ -35,6 +38,7 @@ impl Partitions {
         Partitions {
             all: None,
             trouble: None,
+            absent_nodes: String::new(),
             states: BTreeMap::new(),
             table: None,
             summary,
@@ -42,7 +46,9 @@ impl Partitions {
         }
     }
 
-    pub fn update_shards(&mut self, shards: &Rows) {
+    pub fn update_cluster(&mut self, cluster: &Cluster) {
+        self.absent_nodes = cluster.absent_nodes();
+        let shards = &cluster.shards;
         let state = |row| (shards.text(row, "shard").to_owned(), shards.text(row, "state").to_owned());
         let states = (0..shards.len()).map(state).collect();
         if self.states != states {
@@ -157,8 +163,12 @@ impl Screen for Partitions {
         let [totals, shares, trouble, list] = Layout::vertical([line, line, line, Constraint::Fill(1)]).areas(area);
         frame.render_widget(&self.summary[0], totals);
         frame.render_widget(&self.summary[1], shares);
-        let warning = self.trouble.as_ref().map(|reason| format!("✗ Not up to date: {}", printable::line(reason)));
-        frame.render_widget(warning.map(|text| Line::styled(text, style::BAD)), trouble);
+        let warning = match (&self.trouble, self.absent_nodes.as_str()) {
+            (Some(reason), _) => format!("✗ Not up to date: {reason}"),
+            (None, "") => String::new(),
+            (None, nodes) => format!("✗ Not counted, for want of an answer: {nodes}"),
+        };
+        frame.render_widget(Line::styled(printable::line(&warning), style::BAD), trouble);
         if !self.grid.rows().is_empty() {
             self.grid.draw(list, frame.buffer_mut(), true);
         }
