@@ -19,12 +19,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// These views answer without a quorum, and before founding.
+    /// These views answer without a quorum, and before founding. They are read whole and sorted here, which asks
+    /// least of a busy node.
     pub fn read(connection: &mut Connection) -> Result<Cluster> {
         let summary = connection.query("SELECT * FROM gridiron.cluster")?;
         ensure!(!summary.is_empty(), "gridiron.cluster has no row");
-        let nodes = connection.query("SELECT * FROM gridiron.nodes ORDER BY name")?;
-        Ok(Cluster { summary, nodes, shards: connection.query("SELECT * FROM gridiron.shards ORDER BY shard")? })
+        let nodes = connection.query("SELECT * FROM gridiron.nodes")?.arranged("name", |_| true);
+        let shards = connection.query("SELECT * FROM gridiron.shards")?.arranged("shard", |_| true);
+        Ok(Cluster { summary, nodes, shards })
     }
 
     /// The node whose view this is.

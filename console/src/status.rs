@@ -16,6 +16,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// What the last look before a deadline is still given.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Left out of the table of nodes, to keep it within a terminal's width.
+const DETAIL_COLUMNS: [&str; 4] = ["is_voter", "cluster_address", "http_address", "id"];
+
 #[derive(clap::Args)]
 pub struct StatusArgs {
     /// Wait this long for an agent to answer and the cluster to be healthy
@@ -100,7 +103,7 @@ pub fn wait_until(target: &mut Target, limit: Duration, is_done: impl Fn(&Cluste
 }
 
 pub fn list_nodes(format: Format, mut target: Target) -> Result<()> {
-    let columns = "name, state, role, zone, is_leader, primaries, memory_bytes, disk_bytes, version, sql_address";
-    let mut connection = connect(&mut target, Duration::MAX)?;
-    Output::stdout(format).rows(&connection.query(&format!("SELECT {columns} FROM gridiron.nodes ORDER BY name"))?)
+    let nodes = connect(&mut target, Duration::MAX)?.query("SELECT * FROM gridiron.nodes")?;
+    let is_shown = |column: &str| format != Format::Table || !DETAIL_COLUMNS.contains(&column);
+    Output::stdout(format).rows(&nodes.arranged("name", is_shown))
 }

@@ -34,7 +34,9 @@ async fn status_follows_founding_and_failures() {
 
     cluster.agents[2].kill();
     until_status_says(&cluster, "waiting for n3 to serve 8 shards").await;
-    assert!(cluster.console(0, &["node", "list", "--format", "csv"]).await.success().contains("\nn1,up,data,"));
+    let nodes = cluster.console(0, &["node", "list"]).await.success();
+    let names: Vec<&str> = nodes.lines().filter_map(|line| Some(line.split_once('|')?.0.trim())).collect();
+    assert_eq!(names, ["name", "n1", "n2", "n3"]);
 
     cluster.agents[1].kill();
     until_status_says(&cluster, "has no quorum").await;

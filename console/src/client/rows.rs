@@ -90,6 +90,16 @@ impl Rows {
         (0..self.columns.len()).map(move |column| self.value(row, column))
     }
 
+    /// The columns that `is_kept` accepts, with the rows in the order of one: by number, or else by text.
+    pub fn arranged(&self, order: &str, is_kept: impl Fn(&str) -> bool) -> Rows {
+        let kept: Vec<usize> = (0..self.columns.len()).filter(|&column| is_kept(&self.columns[column].name)).collect();
+        let mut rows: Vec<usize> = (0..self.len).collect();
+        rows.sort_by_cached_key(|&row| (self.number(row, order).unwrap_or(u64::MAX), self.text(row, order)));
+        let mut arranged = Rows::new(kept.iter().map(|&column| self.columns[column].clone()).collect());
+        rows.into_iter().for_each(|row| arranged.push(kept.iter().map(|&column| self.value(row, column))));
+        arranged
+    }
+
     /// A value by its column's name. NULL, and a column that this server's version lacks, are empty.
     pub fn text(&self, row: usize, name: &str) -> &str {
         let column = self.columns.iter().position(|column| column.name == name);
