@@ -49,6 +49,9 @@ async fn crash_repeatedly(size: u8) {
         // Without the large statements, far more commits are under way at the moment of the crash.
         let shapes: Vec<Shape> =
             WRITERS.into_iter().filter(|shape| round % 3 == 1 || shape.rows < LARGE_ROWS).collect();
+        if round % 3 == 2 {
+            cluster.force_checkpoint().await;
+        }
         load_until_killed(&mut cluster, &ledger, &shapes, &mut random).await;
         if round % 2 == 1 {
             // A second crash, during recovery.

@@ -1,8 +1,7 @@
 //! What readers and rival writers see of statements that are under way on other nodes.
 
-use std::cell::Cell;
-
 use futures::future::join_all;
+use tokio::sync::Semaphore;
 
 use super::ledger::{Ledger, Method, SCHEMA, Shape, TABLES};
 use crate::harness::{Client, Cluster, describe_error};
@@ -10,22 +9,27 @@ use crate::harness::{Client, Cluster, describe_error};
 /// Every statement writes a multiple of this, so a bare count can show a part of one.
 const ROW_MULTIPLE: u64 = 50;
 const READS_FOR_EACH_READER: usize = 25;
+const WRITES_FOR_EACH_READ: usize = 2;
 
 #[tokio::test]
 async fn readers_see_whole_statements_and_all_acknowledged_ones() {
     let cluster = Cluster::start(3).await;
     cluster.connect(0).await.run(SCHEMA).await;
-    let (ledger, is_done) = (Ledger::default(), Cell::new(false));
+    // Each read lets a few more writes begin, so that the two overlap and the tables stay small.
+    let (ledger, writes_allowed) = (Ledger::default(), Semaphore::new(0));
     let write = async |(writer, shape): (usize, Shape)| {
         let client = cluster.connect(writer % 3).await;
-        while !is_done.get() {
+        while let Ok(permit) = writes_allowed.acquire().await {
+            permit.forget();
             ledger.write(&client, shape).await.unwrap_or_else(|error| panic!("{}", describe_error(&error)));
         }
     };
     let read = async |node: usize| {
         let client = cluster.connect(node).await;
         for table in TABLES.iter().cycle().take(READS_FOR_EACH_READER * TABLES.len()) {
+            writes_allowed.add_permits(WRITES_FOR_EACH_READ);
             ledger.check(&client, table).await;
+            writes_allowed.add_permits(WRITES_FOR_EACH_READ);
             check_one_snapshot(&client, table).await;
         }
     };
@@ -38,7 +42,7 @@ async fn readers_see_whole_statements_and_all_acknowledged_ones() {
     ];
     let readers = async {
         join_all((0..3).map(read)).await;
-        is_done.set(true);
+        writes_allowed.close();
     };
     tokio::join!(join_all(shapes.into_iter().enumerate().map(write)), readers);
     assert!(TABLES.iter().all(|table| ledger.statements(table, true).len() > 1), "the writers never ran");

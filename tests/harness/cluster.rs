@@ -66,6 +66,26 @@ impl Cluster {
         }
     }
 
+    /// Fills every agent's log until it has sealed its tails and dropped the log's oldest file.
+    pub async fn force_checkpoint(&self) {
+        let oldest_log = |agent: &Agent| {
+            let files = std::fs::read_dir(agent.data_directory.join("log")).expect("list the log's files");
+            files.flatten().map(|file| file.path()).min().expect("a log file")
+        };
+        let logs: Vec<_> = self.agents.iter().map(oldest_log).collect();
+        let client = self.connect(0).await;
+        client.run("CREATE TABLE ballast (filler text) WITH (template = 'replicated')").await;
+        eventually("a checkpoint", async || {
+            // Each statement is small enough to go through the log.
+            for _ in 0..8 {
+                client.run("INSERT INTO ballast VALUES (repeat('x', 200000))").await;
+            }
+            logs.iter().find(|log| log.exists()).map_or(Ok(()), |log| Err(format!("{} remains", log.display())))
+        })
+        .await;
+        client.run("DROP TABLE ballast").await;
+    }
+
     pub async fn connect(&self, node: usize) -> Client {
         self.agents[node].connect().await
     }

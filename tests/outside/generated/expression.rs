@@ -1,7 +1,7 @@
 //! Random typed expressions, subqueries among them. None can fail, and none depends on the order of rows.
 
 use super::query::{Column, Generator, Scope};
-use super::tables::{Kind, literal};
+use super::tables::Kind;
 
 const COMPARISONS: [&str; 8] = ["=", "=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM"];
 
@@ -16,8 +16,8 @@ impl Generator {
     pub fn column(&mut self, columns: &[Column], kind: Kind) -> String {
         let candidates: Vec<&Column> = columns.iter().filter(|column| column.kind == kind).collect();
         if candidates.is_empty() {
-            // In parentheses and with no cast, a number in ORDER BY would still name an output column.
-            return format!("coalesce({})", literal(&mut self.random, kind));
+            // A bare number in GROUP BY would name an output column.
+            return format!("coalesce({})", self.literal(kind));
         }
         self.pick(&candidates).sql.clone()
     }
@@ -29,7 +29,7 @@ impl Generator {
         if !self.spend(0.3) {
             return self.column(&scope.columns, kind);
         }
-        let (first, constant) = (self.value(scope, kind), literal(&mut self.random, kind));
+        let (first, constant) = (self.value(scope, kind), self.literal(kind));
         match self.below(7) {
             0 => format!("coalesce({first}, {constant})"),
             1 => format!("nullif({first}, {constant})"),
@@ -69,7 +69,7 @@ impl Generator {
         }
         let kind = self.sortable_kind();
         let value = self.value(scope, kind);
-        let [first, second] = [(); 2].map(|()| literal(&mut self.random, kind));
+        let [first, second] = [(); 2].map(|()| self.literal(kind));
         let not = self.pick(&["", "NOT "]);
         match self.below(10) {
             0 => format!("({value} IS {not}NULL)"),

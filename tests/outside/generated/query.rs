@@ -2,7 +2,7 @@
 
 use rand::prelude::*;
 
-use super::tables::{COLUMNS, Kind, TABLES};
+use super::tables::{COLUMNS, Kind, TABLES, literal};
 
 #[derive(Clone)]
 pub struct Column {
@@ -16,7 +16,8 @@ pub struct Scope {
 }
 
 pub struct Generator {
-    pub random: StdRng,
+    random: StdRng,
+    scale: i32,
     /// How many more optional parts the statement may have. It varies, so that a fault shows in a short query too.
     budget: usize,
     aliases: usize,
@@ -24,8 +25,8 @@ pub struct Generator {
 }
 
 impl Generator {
-    pub fn new(seed: u64) -> Generator {
-        Generator { random: StdRng::seed_from_u64(!seed), budget: 0, aliases: 0, common_tables: Vec::new() }
+    pub fn new(seed: u64, scale: i32) -> Generator {
+        Generator { random: StdRng::seed_from_u64(!seed), scale, budget: 0, aliases: 0, common_tables: Vec::new() }
     }
 
     /// A query, and whether the order of its rows is determined.
@@ -192,6 +193,10 @@ impl Generator {
         let is_spent = self.budget > 0 && self.chance(probability);
         self.budget -= usize::from(is_spent);
         is_spent
+    }
+
+    pub fn literal(&mut self, kind: Kind) -> String {
+        literal(&mut self.random, kind, self.scale)
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {

@@ -34,7 +34,7 @@ pub struct Table {
 
 const REPLICATED: &str = "WITH (template = 'replicated')";
 const PLAIN_TYPES: [&str; 4] = ["int", "int", "numeric(8,2)", "text"];
-const WIDE_TYPES: [&str; 4] = ["bigint", "bigint", "numeric(12,3)", "varchar(8)"];
+const WIDE_TYPES: [&str; 4] = ["bigint", "bigint", "numeric(12,3)", "varchar(12)"];
 const NARROW_TYPES: [&str; 4] = ["int", "smallint", "numeric", "varchar"];
 
 pub const TABLES: [Table; 12] = [
@@ -64,43 +64,60 @@ pub const TABLES: [Table; 12] = [
     Table { name: "empty", types: PLAIN_TYPES, key: &["id"], placement: "", most_rows: 0 },
 ];
 
-/// Floats are quarters, which add up exactly in any order.
-pub fn literal(random: &mut StdRng, kind: Kind) -> String {
+/// A value as COPY reads it. There are `scale` times as many numbers to choose from, as there are rows.
+fn text(random: &mut StdRng, kind: Kind, scale: i32) -> String {
     match kind {
-        Kind::Integer => random.random_range(0..16).to_string(),
-        Kind::Numeric => format!("{:.1}", f64::from(random.random_range(0..24)) / 2.0),
-        Kind::Float => format!("{}::float8", f64::from(random.random_range(0..40)) / 4.0),
+        Kind::Integer => random.random_range(0..16 * scale).to_string(),
+        Kind::Numeric => format!("{:.1}", f64::from(random.random_range(0..24 * scale)) / 2.0),
+        // Quarters add up exactly in any order.
+        Kind::Float => (f64::from(random.random_range(0..40 * scale)) / 4.0).to_string(),
         Kind::Text => {
             let words = ["", "a", "A", "ab", "b", "ba", "b c", "é", "zebra", "Zoo", "a_c", "x"];
-            format!("'{}'::text", words[random.random_range(0..words.len())])
+            let word = words[random.random_range(0..words.len())];
+            match random.random_range(0..scale) {
+                0 => word.to_owned(),
+                number => format!("{word}{number}"),
+            }
         }
-        Kind::Date => format!("DATE '2024-0{}-2{}'", random.random_range(1..4), random.random_range(6..10)),
+        Kind::Date => format!(
+            "{}-0{}-2{}",
+            2024 - random.random_range(0..scale),
+            random.random_range(1..4),
+            random.random_range(5..9)
+        ),
         Kind::Boolean => random.random_bool(0.5).to_string(),
     }
 }
 
-/// The statements that create and fill the tables.
-pub fn statements(seed: u64) -> Vec<String> {
-    let mut random = StdRng::seed_from_u64(seed);
-    let mut statements = Vec::new();
-    for table in &TABLES {
-        let Table { name, types: [id, k, n, s], placement, .. } = table;
-        let key =
-            if table.key.is_empty() { String::new() } else { format!(", PRIMARY KEY ({})", table.key.join(", ")) };
-        let columns = format!("id {id}, k {k}, v int, n {n}, f double precision, s {s}, d date, b boolean");
-        statements.push(format!("CREATE TABLE {name} ({columns}{key}) {placement}"));
-        let row_count = random.random_range(table.most_rows / 2..=table.most_rows);
-        let rows: Vec<String> = (1..=row_count).map(|id| row(&mut random, table, id)).collect();
-        statements.extend(rows.chunks(16).map(|rows| format!("INSERT INTO {name} VALUES {}", rows.join(", "))));
+pub fn literal(random: &mut StdRng, kind: Kind, scale: i32) -> String {
+    let text = text(random, kind, scale);
+    match kind {
+        Kind::Integer | Kind::Numeric | Kind::Boolean => text,
+        Kind::Float => format!("{text}::float8"),
+        Kind::Text => format!("'{text}'::text"),
+        Kind::Date => format!("DATE '{text}'"),
     }
-    statements
 }
 
-fn row(random: &mut StdRng, table: &Table, id: i32) -> String {
-    let values = COLUMNS.map(|(column, kind)| match column {
-        "id" if !table.key.is_empty() => id.to_string(),
-        _ if !table.key.contains(&column) && random.random_bool(0.15) => "NULL".to_owned(),
-        _ => literal(random, kind),
-    });
-    format!("({})", values.join(", "))
+impl Table {
+    pub fn create(&self) -> String {
+        let Table { name, types: [id, k, n, s], key, placement, .. } = self;
+        let key = if key.is_empty() { String::new() } else { format!(", PRIMARY KEY ({})", key.join(", ")) };
+        let columns = format!("id {id}, k {k}, v int, n {n}, f double precision, s {s}, d date, b boolean");
+        format!("CREATE TABLE {name} ({columns}{key}) {placement}")
+    }
+
+    /// Lines for COPY.
+    pub fn rows(&self, random: &mut StdRng, scale: i32) -> Vec<String> {
+        let row_count = random.random_range(self.most_rows * scale / 2..=self.most_rows * scale);
+        let row = |id: i32| {
+            let values = COLUMNS.map(|(column, kind)| match column {
+                "id" if !self.key.is_empty() => id.to_string(),
+                _ if !self.key.contains(&column) && random.random_bool(0.15) => "\\N".to_owned(),
+                _ => text(random, kind, scale),
+            });
+            values.join("\t") + "\n"
+        };
+        (1..=row_count).map(row).collect()
+    }
 }
