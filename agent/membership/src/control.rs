@@ -52,6 +52,8 @@ pub struct Envelope {
 pub struct Introduction {
     pub card: Card,
     pub charter: Charter,
+    /// Whom it follows, or last followed.
+    pub leader: Option<NodeId>,
 }
 
 /// It must be used on the membership thread, where its connections then run.

@@ -68,8 +68,12 @@ impl Entry {
         self.vacated || self.is_silent()
     }
 
+    pub fn is_in_doubt(&self) -> bool {
+        self.vacated || self.silent_rounds >= SUSPECT_AFTER_ROUNDS
+    }
+
     pub fn is_up(&self) -> bool {
-        self.met && !self.vacated && self.silent_rounds < SUSPECT_AFTER_ROUNDS
+        self.met && !self.is_in_doubt()
     }
 
     fn answers(&mut self) {

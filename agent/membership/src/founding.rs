@@ -70,7 +70,7 @@ impl Core {
 
     /// The founders that are present, and what this node would have to wait for before founding.
     fn muster(&self, survey: &Survey) -> Result<(Vec<Card>, Vec<String>)> {
-        let own = Introduction { card: self.directory().own(), charter: Charter::of(&self.config) };
+        let own = self.introduction();
         let present: BTreeMap<_, _> = survey.answers.iter().chain([&own]).map(|node| (node.card.id, node)).collect();
         let named = |name: &str| Vec::from_iter(present.values().copied().filter(|node| node.card.name == name));
         if let Some(elder) = named(&own.card.name).iter().find(|node| node.card.generation < own.card.generation) {

@@ -86,7 +86,7 @@ async fn advertised_address(config: &Config) -> Result<SocketAddr> {
     let best = |address: &SocketAddr| (address.ip() != config.listen, address.is_ipv4() != config.listen.is_ipv4());
     match found.map(|addresses| addresses.min_by_key(best)) {
         Ok(Some(address)) => Ok(address),
-        _ => bail!(CONFIG_FILE_ERROR, "advertise: the host {} has no address", advertise.host),
+        _ => bail!(CONFIG_FILE_ERROR, "the host {} has no address: give --advertise one that has", advertise.host),
     }
 }
 
@@ -119,6 +119,10 @@ impl Core {
         self.published.state.borrow().settings.clone().unwrap_or_else(|| self.proposed_settings.clone())
     }
 
+    pub fn introduction(&self) -> Introduction {
+        Introduction { card: self.directory().own(), charter: Charter::of(&self.config), leader: self.leader() }
+    }
+
     pub async fn save_identity(&self, change: impl FnOnce(&mut Identity)) -> Result<()> {
         let (home, mut identity) = (self.home.clone(), self.identity.lock().clone());
         change(&mut identity);
@@ -148,12 +152,7 @@ impl Core {
             return Err(Error::internal("a member has no cluster"));
         };
         let duties = async {
-            tokio::join!(
-                self.keep_voters(raft),
-                self.seek_members(),
-                self.stand_as_voters_return(raft),
-                self.log_changes()
-            )
+            tokio::join!(self.keep_voters(raft), self.seek_members(), self.resume_leading(raft), self.log_changes())
         };
         tokio::select! {
             error = raft::failed(raft) => Err(error),
@@ -228,9 +227,7 @@ impl Core {
         }
         self.directory().heard_from(caller, cluster);
         match (request, self.raft.get()) {
-            (Request::Probe, _) => {
-                encode(&Ok::<_, ()>(Introduction { card: own, charter: Charter::of(&self.config) })).into()
-            }
+            (Request::Probe, _) => encode(&Ok::<_, ()>(self.introduction())).into(),
             (Request::Gossip(from, message), _) => {
                 let _ = self.gossip_jobs.try_send(tunnel::Job::Receive(from, message));
                 Bytes::new()

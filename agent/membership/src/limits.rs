@@ -23,3 +23,5 @@ pub const RAFT_ELECTION_MILLISECONDS: std::ops::Range<u64> = 800..1400;
 pub const RAFT_CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a change to the map waits for a quorum.
 pub const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often a node that has no leader asks the others about one.
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(50);

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use gridiron_shared::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::{Core, raft};
+use crate::Core;
 
 /// A member, a node that asks to be one, or a founder that is awaited.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,14 +72,17 @@ impl Core {
             let entry = others.get(&node).cloned().unwrap_or_default();
             let card = if node == own.id { Some(&own) } else { entry.card.as_ref() };
             let member = state.map.members.get(&node).cloned().or(card.map(|card| card.member()))?;
-            let peer_state =
-                match card {
-                    Some(card) if node == own.id || entry.is_up() => {
-                        if state.runs.get(&node) == Some(&card.generation) { PeerState::Up } else { PeerState::Joining }
+            let peer_state = match card {
+                Some(card) if !entry.is_in_doubt() => {
+                    if state.runs.get(&node) == Some(&card.generation) {
+                        PeerState::Up
+                    } else {
+                        PeerState::Joining
                     }
-                    Some(_) if !entry.is_down() => PeerState::Suspect,
-                    _ => PeerState::Down,
-                };
+                }
+                Some(_) if !entry.is_down() => PeerState::Suspect,
+                _ => PeerState::Down,
+            };
             Some(Peer {
                 id: Some(node),
                 name: member.name,
@@ -105,26 +108,11 @@ impl Core {
     /// The leader, if it and a majority of the voters are within this node's reach.
     pub fn quorum_leader(&self) -> Option<NodeId> {
         let directory = self.directory();
-        let is_in_reach = |node: &NodeId| {
-            let entry = directory.entry(*node);
-            *node == directory.id || (entry.card.is_some() && !entry.is_down())
+        let is_in_reach = |node: NodeId| {
+            let entry = directory.entry(node);
+            node == directory.id || (entry.card.is_some() && !entry.is_down())
         };
-        let has_majority =
-            |voters: &Vec<NodeId>| 2 * voters.iter().filter(|node| is_in_reach(node)).count() > voters.len();
-        self.leader().filter(|leader| is_in_reach(leader) && self.voter_sets().iter().all(has_majority))
-    }
-
-    /// Two sets while the voters are changing.
-    fn voter_sets(&self) -> Vec<Vec<NodeId>> {
-        let Some(configuration) = self.raft.get().map(|raft| raft::metrics(raft).membership_config) else {
-            return Vec::new();
-        };
-        configuration
-            .membership()
-            .get_joint_config()
-            .iter()
-            .map(|set| set.iter().copied().map(NodeId).collect())
-            .collect()
+        self.leader().filter(|leader| is_in_reach(*leader) && self.is_majority(is_in_reach))
     }
 }
 

@@ -1,18 +1,14 @@
 //! Getting a command committed: finding the leader, and what the leader checks first.
 
-use std::time::Duration;
-
 use gridiron_shared::{Error, NodeId, Result, SqlState};
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use crate::control::Request;
-use crate::limits::{PROPOSAL_TIMEOUT, RAFT_CALL_TIMEOUT};
+use crate::limits::{PROPOSAL_TIMEOUT, RAFT_CALL_TIMEOUT, RETRY_INTERVAL};
 use crate::raft::{self, Command, Outcome, Raft};
 use crate::{ClusterId, Core};
-
-const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Serialize, Deserialize)]
 pub enum Verdict {
@@ -25,47 +21,55 @@ impl Core {
     /// Commits a command to `cluster`, of which this node need not yet be a member. Fails only for want of a quorum.
     pub async fn commit(&self, cluster: ClusterId, command: &Command) -> Result<Outcome> {
         let attempts = async {
-            let mut named = None;
             loop {
-                let asked = named.or_else(|| self.likely_leader(cluster));
-                let verdict = match asked {
-                    Some(node) if node == self.directory().id => self.judge(command.clone()).await,
-                    Some(node) => {
-                        let request = Request::Propose(command.clone());
-                        self.control.ask(node, request, 2 * RAFT_CALL_TIMEOUT).await.unwrap_or(Verdict::Retry(None))
-                    }
-                    None => Verdict::Retry(None),
-                };
-                match verdict {
-                    Verdict::Committed(outcome) => return outcome,
-                    Verdict::Retry(Some(leader)) if named.is_none() => named = Some(leader),
-                    Verdict::Retry(_) => {
-                        named = None;
-                        self.pause_for_a_leader().await;
-                    }
+                let leader = self.leader();
+                tokio::select! {
+                    outcome = self.attempt(cluster, leader, command) => return outcome,
+                    // The node that was asked may have frozen, and there is no need to wait for it.
+                    () = self.leader_other_than(leader) => {}
                 }
             }
         };
         timeout(PROPOSAL_TIMEOUT, attempts).await.map_err(|_| no_quorum())
     }
 
-    /// A node that is new, or has been removed, hears from no leader and has to ask around.
-    fn likely_leader(&self, cluster: ClusterId) -> Option<NodeId> {
-        let is_plausible = |node: &NodeId| *node == self.directory().id || self.directory().entry(*node).is_up();
-        self.leader().filter(is_plausible).or_else(|| {
-            let members = self.directory().up().into_iter().filter(|card| card.cluster == Some(cluster));
-            members.choose(&mut rand::rng()).map(|card| card.id)
-        })
+    /// Asks until the command is committed. A node that is new, or has been removed, hears from no leader and has to
+    /// ask around.
+    async fn attempt(&self, cluster: ClusterId, leader: Option<NodeId>, command: &Command) -> Outcome {
+        let directory = self.directory();
+        let is_up = |node: &NodeId| *node == directory.id || directory.entry(*node).is_up();
+        loop {
+            let members = directory.up().into_iter().filter(|card| card.cluster == Some(cluster)).map(|card| card.id);
+            let first = leader.filter(is_up).or_else(|| members.choose(&mut rand::rng()));
+            let mut verdict = self.put_to(first, command).await;
+            if let Verdict::Retry(named) = verdict {
+                verdict = self.put_to(named.filter(is_up), command).await;
+            }
+            if let Verdict::Committed(outcome) = verdict {
+                return outcome;
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
     }
 
-    async fn pause_for_a_leader(&self) {
-        match (self.raft.get(), self.leader()) {
-            (Some(raft), None) => {
-                let wait = raft.wait(Some(RETRY_INTERVAL));
-                let _ = wait.metrics(|metrics| metrics.current_leader.is_some(), "a leader").await;
+    async fn put_to(&self, node: Option<NodeId>, command: &Command) -> Verdict {
+        match node {
+            Some(node) if node == self.directory().id => self.judge(command.clone()).await,
+            Some(node) => {
+                let verdict = self.control.ask(node, Request::Propose(command.clone()), 2 * RAFT_CALL_TIMEOUT).await;
+                verdict.unwrap_or(Verdict::Retry(None))
             }
-            _ => sleep(RETRY_INTERVAL).await,
+            None => Verdict::Retry(None),
         }
+    }
+
+    async fn leader_other_than(&self, known: Option<NodeId>) {
+        if let Some(raft) = self.raft.get()
+            && raft.wait(None).metrics(|now| now.current_leader.map(NodeId) != known, "another leader").await.is_ok()
+        {
+            return;
+        }
+        std::future::pending().await
     }
 
     pub fn leader(&self) -> Option<NodeId> {

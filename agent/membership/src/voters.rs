@@ -1,14 +1,15 @@
-//! The leader's standing duty: every member follows the log, and the right ones vote.
+//! Who votes and who leads. The leader sees to it that every member follows the log, and that the right ones vote.
 
 use std::collections::BTreeSet;
 
+use futures::future::join_all;
 use gridiron_cluster::placement;
 use gridiron_shared::NodeId;
-use openraft::{ChangeMembers, EmptyNode, ServerState};
+use openraft::{ChangeMembers, EmptyNode};
 use tokio::time::{sleep, timeout};
 
 use crate::Core;
-use crate::limits::{GOSSIP_INTERVAL, PROPOSAL_TIMEOUT};
+use crate::limits::{GOSSIP_INTERVAL, PROPOSAL_TIMEOUT, RETRY_INTERVAL};
 use crate::raft::{self, Raft};
 
 impl Core {
@@ -58,17 +59,43 @@ impl Core {
         following.chain(staying).chain([directory.id]).collect()
     }
 
-    /// A leader that restarts stands again at once, before the others are back. Standing again as each returns saves
-    /// a whole cluster's restart an election timeout.
-    pub async fn stand_as_voters_return(&self, raft: &Raft) {
-        let (mut others, mut up_before) = (self.directory().watch_others(), 0);
-        while others.changed().await.is_ok() {
-            let up = self.directory().up().len();
-            if up > up_before && self.started.borrow().is_none() && raft::metrics(raft).state == ServerState::Candidate
-            {
+    /// A node that led when it stopped stands again as soon as most voters are found to be still following it. That
+    /// saves a restart the election timeout, and never unseats a leader that was chosen meanwhile.
+    pub async fn resume_leading(&self, raft: &Raft) {
+        let id = self.directory().id;
+        // The metrics are empty until Raft has run for the first time.
+        let Ok(vote) = raft.with_raft_state(|state| *state.vote_ref()).await else { return };
+        while vote.leader_id().node_id == id.0
+            && !raft.is_leader()
+            && raft::metrics(raft).current_term <= vote.leader_id().term
+        {
+            let voters = self.voter_sets().concat();
+            let reachable = self.directory().up().into_iter().filter(|card| voters.contains(&card.id));
+            let answers = join_all(reachable.map(|card| self.control.probe(card.addresses.cluster))).await;
+            let loyal: Vec<_> = answers.into_iter().flatten().filter(|voter| voter.leader == Some(id)).collect();
+            if self.is_majority(|voter| voter == id || loyal.iter().any(|loyal| loyal.card.id == voter)) {
                 let _ = raft.trigger().elect(false).await;
+                return;
             }
-            up_before = up;
+            sleep(RETRY_INTERVAL).await;
         }
+    }
+
+    /// Two sets while the voters are changing, and none before this node follows the log.
+    pub fn voter_sets(&self) -> Vec<Vec<NodeId>> {
+        let Some(configuration) = self.raft.get().map(|raft| raft::metrics(raft).membership_config) else {
+            return Vec::new();
+        };
+        configuration
+            .membership()
+            .get_joint_config()
+            .iter()
+            .map(|set| set.iter().copied().map(NodeId).collect())
+            .collect()
+    }
+
+    pub fn is_majority(&self, counts: impl Fn(NodeId) -> bool) -> bool {
+        let sets = self.voter_sets();
+        !sets.is_empty() && sets.iter().all(|set| 2 * set.iter().filter(|voter| counts(**voter)).count() > set.len())
     }
 }

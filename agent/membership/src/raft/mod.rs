@@ -54,6 +54,8 @@ fn settings() -> openraft::Config {
         election_timeout_max: RAFT_ELECTION_MILLISECONDS.end,
         install_snapshot_timeout: 10_000,
         enable_pre_vote: Some(true),
+        // With this, a leader that restarts would stand with no pre-vote and unseat its successor.
+        enable_leader_restore: Some(false),
         // A wiped node has a new id, so only a data directory put back from a copy can show a shorter log. Without
         // this, that would stop the leader.
         allow_log_reversion: Some(true),

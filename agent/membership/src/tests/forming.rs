@@ -132,6 +132,26 @@ async fn changes_commit_through_any_node_and_outlive_the_leader() {
 }
 
 #[tokio::test]
+async fn a_leader_that_returns_calls_no_election_of_its_own() {
+    let site = Site::new();
+    let mut nodes = site.cluster(3).await;
+    let former = nodes.remove(leader_position(&nodes));
+    let (config, led_in) = (former.core.config.clone(), term(&former));
+    stop(former).await;
+    nodes[0].propose(fence(&nodes[0])).await.unwrap();
+    let configs: Vec<_> = nodes.iter().map(|node| node.core.config.clone()).collect();
+    stop_all(nodes).await;
+
+    let returned = start(&config).await;
+    until(&returned, |node| {
+        node.core.directory().entry(node.map().named(configs[0].name.as_ref().unwrap()).unwrap()).is_silent()
+    })
+    .await;
+    assert_eq!(term(&returned), led_in);
+    all_up(&[returned, start(&configs[0]).await]).await;
+}
+
+#[tokio::test]
 async fn a_joiner_catches_up_from_a_snapshot() {
     let site = Site::new();
     let first = start_all([site.lone(1)]).await.remove(0);
