@@ -107,12 +107,12 @@ impl Membership {
     }
 
     /// Commits a change through the leader, and returns the map once the change is applied here. 40001 means that
-    /// the shard's epoch has moved on, perhaps by this very change; 40003 that no quorum answered, so it may yet apply.
+    /// the shard's epoch has moved on; 40003 that no quorum answered, so it may yet apply.
     pub async fn propose(&self, change: MapChange) -> Result<Arc<ClusterMap>> {
         let core = self.core.clone();
         let proposal = self.runtime.spawn(async move {
             let cluster = core.directory().cluster().ok_or_else(proposals::no_quorum)?;
-            let outcome = core.commit(cluster, &raft::Command::Change(change)).await?;
+            let outcome = core.commit(cluster, &raft::Command::Change { change, token: rand::random() }).await?;
             let mut maps = core.published.map.subscribe();
             let applied = maps.wait_for(|map| map.epoch >= outcome.epoch);
             tokio::time::timeout(limits::PROPOSAL_TIMEOUT, applied)

@@ -99,7 +99,7 @@ impl Core {
                 let _ = raft.trigger().reset_backoff([node.0]).await;
                 self.settle_voters(raft).await.ok()?;
             }
-            Command::Found { .. } | Command::Change(_) => {}
+            Command::Found { .. } | Command::Change { .. } => {}
         }
         Some(command)
     }

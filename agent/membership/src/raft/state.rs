@@ -1,6 +1,6 @@
 //! What Raft holds, and the commands that change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use gridiron_shared::{Epoch, NodeId, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
+
+const CHANGES_REMEMBERED: usize = 256;
 
 /// Any of these may be committed twice, when its proposer did not hear the first time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +30,11 @@ pub enum Command {
         generation: u64,
         zone: Option<String>,
     },
-    Change(MapChange),
+    /// `token` is drawn at random for each proposal.
+    Change {
+        change: MapChange,
+        token: u64,
+    },
 }
 
 impl fmt::Display for Command {
@@ -50,6 +56,8 @@ pub struct State {
     pub map: ClusterMap,
     /// The generation of each member's latest run.
     pub runs: BTreeMap<NodeId, u64>,
+    /// The tokens of the latest changes, so that one proposed again is not refused for its own effect.
+    recent_changes: VecDeque<u64>,
 }
 
 impl State {
@@ -80,7 +88,12 @@ impl State {
                 self.map.start(node, zone)?;
                 self.runs.insert(node, generation);
             }
-            Command::Change(change) => self.map.apply(&change)?,
+            Command::Change { token, .. } if self.recent_changes.contains(&token) => {}
+            Command::Change { change, token } => {
+                self.map.apply(&change)?;
+                self.recent_changes.truncate(CHANGES_REMEMBERED - 1);
+                self.recent_changes.push_front(token);
+            }
         }
         Ok(())
     }
@@ -88,6 +101,8 @@ impl State {
 
 #[cfg(test)]
 mod tests {
+    use gridiron_shared::ShardId;
+
     use super::*;
     use crate::directory::tests::card;
 
@@ -105,6 +120,7 @@ mod tests {
             admit(2, 2, None),
             admit(3, 2, Some(2)),
             start(8),
+            Command::Change { change: MapChange::Fence { shard: ShardId(0), epoch: Epoch(6) }, token: 1 },
         ];
         let mut state = State::default();
         for command in commands {
