@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{ADMIN_PASSWORD, Cluster, SQL_PORT, finish};
+use crate::harness::{ADMIN_PASSWORD, Cluster, HTTP_PORT, SQL_PORT, finish};
 
 #[tokio::test]
 async fn the_password_comes_from_the_url_the_environment_or_the_file() {
@@ -34,6 +34,9 @@ async fn hosts_are_tried_in_turn_and_each_failure_is_named() {
     let url = format!("postgresql://admin:{ADMIN_PASSWORD}@{absent}:{SQL_PORT},{present}:{SQL_PORT}/gridiron");
     let arguments = ["--url", &url, "node", "list", "--format", "csv"];
     assert!(cluster.console(0, &arguments).await.success().contains("\nn1,up,data,"));
+
+    let wrong_port = format!("postgresql://{present}:{HTTP_PORT}");
+    assert!(cluster.console(0, &["status", "--url", &wrong_port]).await.failure().contains("SQL port?"));
 
     cluster.kill_all();
     let message = cluster.console(0, &arguments).await.failure();

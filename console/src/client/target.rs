@@ -198,7 +198,11 @@ fn explain(error: anyhow::Error, endpoint: &Endpoint, user: &str) -> anyhow::Err
         let sources = "put it in the URL, PGPASSWORD or ~/.pgpass";
         return LoginRefused(format!("{endpoint} wants a password for user {user}: {sources}")).into();
     }
-    let Some(refusal) = error.downcast_ref().and_then(tokio_postgres::Error::as_db_error) else { return error };
+    let Some(failure) = error.downcast_ref::<tokio_postgres::Error>() else { return error };
+    if failure.is_closed() || error.root_cause().is::<io::Error>() {
+        return anyhow!("it took the connection but did not answer the login; is this a node's SQL port?");
+    }
+    let Some(refusal) = failure.as_db_error() else { return error };
     let sqlstate = refusal.code().code();
     let parts = [Some(refusal.message()), refusal.detail(), refusal.hint()];
     let reason = format!("{} ({sqlstate})", parts.into_iter().flatten().collect::<Vec<_>>().join(". "));
