@@ -75,12 +75,12 @@ impl Environment {
     pub(crate) fn among_constants(&self, value: &Typed, constants: Vec<Typed>, ty: &SqlType) -> Result<Expr> {
         let has_null = constants.iter().any(Typed::is_null);
         let present = constants.into_iter().filter(|constant| !constant.is_null());
-        let constants = present.map(|constant| self.implicit(constant, ty)).collect::<Result<Vec<_>>>()?;
+        let constants = present.map(|constant| self.for_comparison(constant, ty)).collect::<Result<Vec<_>>>()?;
         let exact =
             |constant| self.floor(constant, &value.ty).filter(|floor| floor.is_exact).map(|floor| lit(floor.value));
         let (key, items) = match constants.iter().map(exact).collect::<Option<Vec<_>>>() {
             Some(items) => (value.expr.clone(), items),
-            None => (comparable(&self.implicit(value.clone(), ty)?), constants.iter().map(comparable).collect()),
+            None => (comparable(&self.for_comparison(value.clone(), ty)?), constants.iter().map(comparable).collect()),
         };
         let found = if items.is_empty() { lit(false) } else { key.in_list(items, false) };
         Ok(if has_null { found.or(lit(ScalarValue::Boolean(None))) } else { found })
@@ -98,7 +98,7 @@ impl Environment {
         if ty == SqlType::Numeric {
             ty = decimal::holding_both(&left, &right).unwrap_or(ty);
         }
-        Ok((self.implicit(left, &ty)?, self.implicit(right, &ty)?))
+        Ok((self.for_comparison(left, &ty)?, self.for_comparison(right, &ty)?))
     }
 
     /// A comparison that leaves `value` as it is, since the constant can be put in its terms.

@@ -26,7 +26,7 @@ use crate::arrays::{array_of, element_of};
 use crate::calls::{ambiguous, no_function, signature};
 use crate::conditional::only_if;
 use crate::kernels::{Catalog, apply, calls_kernel};
-use crate::types::unmodified;
+use crate::types::{unmodified, without_padding};
 use crate::{Environment, Typed, comparable};
 
 #[rustfmt::skip]
@@ -122,7 +122,7 @@ impl Aggregation<'_> {
             }
             ("array_agg", [value]) => {
                 let value = self.environment.known(value.clone())?;
-                Ok(Typed::new(self.collect(value.expr), array_of(value.ty)?))
+                Ok(Typed::new(self.collect(without_padding(value.clone())), array_of(value.ty)?))
             }
             ("string_agg", [value, _]) => {
                 let ty = if value.ty == SqlType::Bytea { SqlType::Bytea } else { SqlType::Text };

@@ -16,7 +16,7 @@ use crate::comparison::{any_of, comparison_operator, comparison_type};
 use crate::environment::awaiting_parameters;
 use crate::errors::OrOurs;
 use crate::kernels::{Catalog, apply};
-use crate::types::{unmodified, widen};
+use crate::types::{unmodified, widen, without_padding};
 use crate::{Coercion, Environment, Typed, common_type};
 
 pub(crate) fn register(catalog: &mut Catalog) {
@@ -40,7 +40,7 @@ impl Environment {
         for element in &elements {
             array_of(element.ty.clone())?;
         }
-        let (mut elements, ty) = match element_type {
+        let (elements, ty): (Vec<Expr>, _) = match element_type {
             Some(ty) => {
                 let cast = elements.into_iter().map(|element| Ok(self.cast(element, ty, Coercion::Explicit)?.expr));
                 (cast.collect::<Result<_>>()?, ty.clone())
@@ -48,6 +48,8 @@ impl Environment {
             None if elements.is_empty() => bail!(INDETERMINATE_DATATYPE, "cannot determine type of empty array"),
             None => self.unify("ARRAY", elements)?,
         };
+        let mut elements: Vec<Expr> =
+            elements.into_iter().map(|element| without_padding(Typed::new(element, ty.clone()))).collect();
         let ty = array_of(ty)?;
         elements.push(Typed::null(ty.clone()).expr);
         Ok(Typed::new(apply("array", elements), ty))
@@ -89,7 +91,7 @@ impl Environment {
             (Some(items), Some(Operator::Eq)) if !all => self.among_constants(&value, items, &ty)?,
             (Some(items), Some(Operator::NotEq)) if all => !self.among_constants(&value, items, &ty)?,
             (_, Some(comparison)) => {
-                let value = self.implicit(value, &ty)?.expr;
+                let value = self.for_comparison(value, &ty)?.expr;
                 apply("quantified", vec![value, array.expr, lit(comparison.to_string()), lit(all)])
             }
             (Some(items), None) => {
@@ -176,7 +178,8 @@ impl Environment {
         let array = array_of(element.clone())?;
         let mut parameters = vec![element; arguments.len()];
         parameters[array_at] = array.clone();
-        let mut arguments = self.arguments_as(name, arguments, &parameters)?;
+        let cast = self.arguments_as(name, arguments, &parameters)?.into_iter().zip(parameters);
+        let mut arguments: Vec<Expr> = cast.map(|(value, ty)| without_padding(Typed::new(value, ty))).collect();
         arguments.swap(0, array_at);
         Ok((apply(name, arguments), array))
     }

@@ -148,19 +148,20 @@ impl Template {
 
     fn numeric(&self, value: Numeric) -> Result<String> {
         let shifted = numeric::multiply(value, numeric::finite(10_i128.checked_pow(self.shift.unwrap_or(0)), 0)?)?;
-        let Some((_, scale)) = numeric::parts(shifted) else { return Ok(self.write(&shifted.to_string(), 0)) };
+        let Some((_, scale)) = numeric::parts(shifted) else {
+            return Ok(self.write(&shifted.to_string(), self.decimals));
+        };
         let rounded = numeric::round(shifted, self.decimals.min(scale as usize) as i32, Rounding::Nearest)?;
         Ok(self.write(&rounded.to_string(), self.decimals))
     }
 
     /// A float prints no more decimals than leave it with `significant` digits.
     fn float(&self, value: f64, significant: usize) -> String {
-        if !value.is_finite() {
-            return self.write(&numeric::special(value).to_string(), 0);
-        }
         let value = value * 10_f64.powi(self.shift.unwrap_or(0) as i32);
-        let decimals = self.decimals.min(significant.saturating_sub(format!("{:.0}", value.abs()).len()));
-        self.write(&format!("{value:.decimals$}"), decimals)
+        let special = (!value.is_finite()).then(|| numeric::special(value).to_string());
+        let whole_length = special.as_ref().map_or_else(|| format!("{:.0}", value.abs()).len(), String::len);
+        let decimals = self.decimals.min(significant.saturating_sub(whole_length));
+        self.write(&special.unwrap_or_else(|| format!("{value:.decimals$}")), decimals)
     }
 
     /// Lays out a number that is already rounded, using the first `decimals` places after the point.
@@ -268,7 +269,8 @@ impl Digits {
             template.parts.iter().filter(|part| matches!(part, Part::Nine | Part::Zero | Part::Point)).collect();
         let first_zero = places.iter().position(|part| **part == Part::Zero).unwrap_or(usize::MAX);
         let last_zero = places.iter().rposition(|part| **part == Part::Zero);
-        let shows_fraction = template.has_point && decimals > 0;
+        let shows_fraction =
+            template.has_point && decimals > 0 && whole.starts_with(|first: char| first.is_ascii_digit());
         let is_bare_point = template.is_compact
             && fraction.bytes().all(|digit| digit == b'0')
             && last_zero.is_none_or(|last| last < template.whole_digits);
@@ -276,7 +278,8 @@ impl Digits {
         let whole = if hides_zero || whole == "0" && template.whole_digits == 0 { "" } else { whole };
         let is_negative = number.starts_with('-');
         let Some(blanks) = template.whole_digits.checked_sub(whole.len()) else {
-            let cells = places.iter().map(|part| Some(if **part == Part::Point { '.' } else { '#' })).collect();
+            let shown = places.iter().take(template.whole_digits + 1 + decimals);
+            let cells = shown.map(|part| Some(if **part == Part::Point { '.' } else { '#' })).collect();
             return Digits { cells, is_negative };
         };
         let mut cells: Vec<_> = (0..blanks).map(|position| (position >= first_zero).then_some('0')).collect();

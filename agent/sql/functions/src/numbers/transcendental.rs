@@ -17,6 +17,9 @@ use crate::kernels::Catalog;
 /// A result has up to 38 digits before the point, and an exponent as many, and both magnify any error.
 const GUARD_DIGITS: u32 = 90;
 
+/// The digits of the logarithm from which PostgreSQL estimates the size of a power.
+const ESTIMATE_DIGITS: i32 = 8;
+
 /// No numeric is as large as e to this power, nor, apart from zero, as small as its reciprocal.
 const LARGEST_EXPONENT: f64 = 500.0;
 
@@ -103,9 +106,11 @@ fn power(base: Numeric, exponent: Numeric) -> Result<Numeric> {
         Some(whole) => whole_power(&size, whole)?,
         None if size.sign() == Sign::NoSign => Wide::new(0, INEXACT_DIGITS as u32),
         None => {
-            let product = &ln(&size, size.scale + 2 * GUARD_DIGITS) * &wide_exponent;
-            let scale = result_scale(exponent_magnitude(product.to_f64())?, &[&size, &wide_exponent]);
-            exp(&product, scale + GUARD_DIGITS).rounded(scale)
+            let logarithm = ln(&size, size.scale + 2 * GUARD_DIGITS);
+            let rough_scale = (ESTIMATE_DIGITS - logarithm_magnitude(&size)).max(0) as u32;
+            let estimate = (&logarithm.rounded(rough_scale) * &wide_exponent).rounded(rough_scale);
+            let scale = result_scale(exponent_magnitude(estimate.to_f64())?, &[&size, &wide_exponent]);
+            exp(&(&logarithm * &wide_exponent), scale + GUARD_DIGITS).rounded(scale)
         }
     };
     let is_negative = sign(base) < 0.0 && whole.is_some_and(|whole| whole % 2 != 0);

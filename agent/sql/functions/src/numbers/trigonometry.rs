@@ -35,9 +35,9 @@ pub(super) fn register(catalog: &mut Catalog) {
         "sinh"(value: f64) -> f64 { value.sinh() }
         "cosh"(value: f64) -> f64 { value.cosh() }
         "tanh"(value: f64) -> f64 { value.tanh() }
-        "asinh"(value: f64) -> f64 { value.asinh() }
-        "acosh"(value: f64) -> f64 { in_range(value, value < 1.0)?.acosh() }
-        "atanh"(value: f64) -> f64 { within_one(value)?.atanh() }
+        "asinh"(value: f64) -> f64 { libm::asinh(value) }
+        "acosh"(value: f64) -> f64 { libm::acosh(in_range(value, value < 1.0)?) }
+        "atanh"(value: f64) -> f64 { libm::atanh(within_one(value)?) }
     }
 }
 
@@ -75,7 +75,8 @@ fn first_quadrant(angle: f64) -> (f64, f64) {
 fn sine_and_cosine(angle: f64) -> Result<(f64, f64)> {
     let turn = finite(angle)? % 360.0;
     let is_below = (turn < 0.0) != (turn.abs() > 180.0);
-    let half_turn = if turn.abs() > 180.0 { 360.0 - turn.abs() } else { turn.abs() };
+    let size = if turn < 0.0 { -turn } else { turn };
+    let half_turn = if size > 180.0 { 360.0 - size } else { size };
     let is_left = half_turn > 90.0;
     let (sine, cosine) = first_quadrant(if is_left { 180.0 - half_turn } else { half_turn });
     Ok((if is_below { -sine } else { sine }, if is_left { -cosine } else { cosine }))

@@ -71,8 +71,18 @@ impl Field {
     }
 
     /// The field of this name, if `takes` it for values of type `T`.
-    pub fn parse<T: Declared>(name: &str, takes: impl Fn(Field) -> bool) -> Result<Field> {
-        let (state, fault) = match Field::named(name) {
+    fn parse<T: Declared>(name: &str, takes: impl Fn(Field) -> bool) -> Result<Field> {
+        Field::check::<T>(name, Field::named(name), takes)
+    }
+
+    /// As [`Self::parse`], but only among the fields that are also units of time.
+    pub fn parse_unit<T: Declared>(name: &str, takes: impl Fn(Field) -> bool) -> Result<Field> {
+        let is_unit = |field: &Field| !(Field::Epoch..Field::Zone).contains(field);
+        Field::check::<T>(name, Field::named(name).filter(is_unit), takes)
+    }
+
+    fn check<T: Declared>(name: &str, field: Option<Field>, takes: impl Fn(Field) -> bool) -> Result<Field> {
+        let (state, fault) = match field {
             Some(field) if takes(field) => return Ok(field),
             Some(_) => (SqlState::FEATURE_NOT_SUPPORTED, "not supported"),
             None => (SqlState::INVALID_PARAMETER_VALUE, "not recognized"),

@@ -55,8 +55,12 @@ impl Environment {
 
     /// Each period is two times in either order, or a time and a length, and does not include its end.
     fn overlaps(&self, [start, end, other_start, other_end]: [Typed; 4]) -> Result<Typed> {
-        let end_of = |start: &Typed, end: Typed| {
-            if end.ty == SqlType::Interval { self.binary("+", start.clone(), end) } else { Ok(end) }
+        let end_of = |start: &Typed, end: Typed| match (&start.ty, &end.ty) {
+            (SqlType::Unknown, SqlType::Interval) => {
+                self.binary("+", self.implicit(start.clone(), &SqlType::TimestampTz(None))?, end)
+            }
+            (_, SqlType::Interval) => self.binary("+", start.clone(), end),
+            _ => Ok(end),
         };
         let (end, other_end) = (end_of(&start, end)?, end_of(&other_start, other_end)?);
         let times = vec![start, end, other_start, other_end];

@@ -21,7 +21,7 @@ pub(super) fn register(catalog: &mut Catalog) {
         }
         "date_trunc"(unit: &str, span: Interval) <memo> -> Interval {
             let takes = |unit| unit <= Field::Millennium && unit != Field::Week;
-            truncate_interval(span, *memo.get(unit, |name| Field::parse::<Interval>(name, takes))?)
+            truncate_interval(span, *memo.get(unit, |name| Field::parse_unit::<Interval>(name, takes))?)
         }
         "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp {
             Timestamp(bin(stride, at.0, origin.0)?)
@@ -33,7 +33,7 @@ pub(super) fn register(catalog: &mut Catalog) {
 }
 
 fn parse<T: Declared>(name: &str) -> Result<Field> {
-    Field::parse::<T>(name, |unit| unit <= Field::Millennium)
+    Field::parse_unit::<T>(name, |unit| unit <= Field::Millennium)
 }
 
 /// The microseconds in a unit of up to a day.

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, cast, lit};
 use gridiron_shared::{Error, Result, SqlType, bail};
 use gridiron_values::{ColumnBuilder, Format, oid};
 
-use super::{Coercion, can_cast, common_type, unmodified};
+use super::{Coercion, can_cast, common_type, unmodified, without_padding};
 use crate::errors::OrOurs;
 use crate::kernels::{CATALOG, apply};
 use crate::numbers::decimal;
@@ -15,7 +15,7 @@ use crate::{Environment, Typed};
 impl Environment {
     /// Fails with 42846 if there is no such cast; ask [`can_cast`] first to word the error otherwise.
     pub fn cast(&self, value: Typed, to: &SqlType, coercion: Coercion) -> Result<Typed> {
-        if value.ty == *to {
+        if value.ty == *to && (*to != SqlType::Char(None) || coercion != Coercion::Assignment) {
             return Ok(value);
         }
         if !can_cast(&value.ty, to, coercion) {
@@ -52,6 +52,14 @@ impl Environment {
         self.cast(value, to, Coercion::Implicit)
     }
 
+    /// Casts a value that is only to be compared. Text of type `char` needs no padding for that.
+    pub(crate) fn for_comparison(&self, value: Typed, ty: &SqlType) -> Result<Typed> {
+        if *ty != SqlType::Char(None) {
+            return self.implicit(value, ty);
+        }
+        Ok(Typed::new(self.cast(value, ty, Coercion::Assignment)?.expr, SqlType::Text))
+    }
+
     /// Takes a value whose context says nothing of its type as text.
     pub(crate) fn known(&self, value: Typed) -> Result<Typed> {
         if value.ty == SqlType::Unknown { self.implicit(value, &SqlType::Text) } else { Ok(value) }
@@ -68,11 +76,14 @@ impl Environment {
 
     /// Gives a literal or a parameter the type `to`. It may lack the modifiers, which depend on the coercion.
     fn give_type(&self, value: Typed, to: &SqlType) -> Result<Typed> {
-        let is_decimal = matches!(to, SqlType::Decimal { .. });
         match value.expr {
             Expr::Placeholder(placeholder) => Ok(Typed::placeholder(placeholder.id, unmodified(to))),
             Expr::Literal(ScalarValue::Utf8(Some(text)), _) => {
-                let ty = if is_decimal { to.clone() } else { unmodified(to) };
+                let ty = match to {
+                    SqlType::Decimal { .. } => to.clone(),
+                    SqlType::Char(_) => SqlType::Text,
+                    _ => unmodified(to),
+                };
                 let array = ColumnBuilder::single(&ty, &self.value_settings(), Format::Text, Some(text.as_bytes()))?;
                 Ok(Typed::literal(ScalarValue::try_from_array(&array, 0).or_ours()?, ty))
             }
@@ -84,7 +95,9 @@ impl Environment {
         use SqlType::*;
         Ok(match (&value.ty, to) {
             (_, Text | Varchar(_) | Char(_)) => self.convert_to_string(value, to, coercion)?,
-            (Text | Varchar(_) | Char(_), _) => self.through_text("parse_value", value.expr, to, Some(to)),
+            (Text | Varchar(_) | Char(_), _) => {
+                self.through_text("parse_value", self.output_text(value)?, to, Some(to))
+            }
             (Array(from), Array(element)) => self.convert_elements(value.expr, from, element, coercion)?,
             (SmallInt, Integer) | (SmallInt | Integer, BigInt) | (SmallInt | Integer | BigInt, Real | Double) => {
                 widen(value.expr, to.arrow_type())?
@@ -115,17 +128,21 @@ impl Environment {
     }
 
     fn convert_to_string(&self, value: Typed, to: &SqlType, coercion: Coercion) -> Result<Expr> {
+        if *to == SqlType::Char(None) && coercion != Coercion::Assignment && value.ty.is_string() {
+            return self.output_text(value);
+        }
+        let was_padded = matches!(value.ty, SqlType::Char(_));
         let (mut text, longest) = match value.ty {
-            SqlType::Varchar(length) | SqlType::Char(length) => (value.expr, length),
+            SqlType::Varchar(length) | SqlType::Char(length) => (without_padding(value), length),
             SqlType::Boolean => (apply("boolean_to_text", vec![value.expr]), None),
-            _ => (self.output_text(value.clone())?, None),
+            _ => (self.output_text(value)?, None),
         };
         if let SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) = to
             && longest.is_none_or(|longest| longest > *length)
         {
             let truncates = lit(coercion == Coercion::Explicit);
             text = apply("limit_length", vec![text, lit(i64::from(*length)), truncates, lit(to.to_string())]);
-        } else if matches!(value.ty, SqlType::Char(_)) {
+        } else if was_padded {
             return Ok(text);
         }
         Ok(if matches!(to, SqlType::Char(_)) { apply("trim_padding", vec![text]) } else { text })
@@ -134,7 +151,7 @@ impl Environment {
     /// Casts the elements of an array with the kernels that would cast one of them.
     fn convert_elements(&self, array: Expr, from: &SqlType, to: &SqlType, coercion: Coercion) -> Result<Expr> {
         let element = Typed::parameter(1, from.clone());
-        let cast = self.cast(element, to, coercion)?.expr;
+        let cast = without_padding(self.cast(element, to, coercion)?);
         crate::arrays::map_elements(array, cast)
     }
 

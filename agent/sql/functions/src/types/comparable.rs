@@ -20,12 +20,22 @@ const NUMERIC_WIDTH: i32 = NUMERIC_BYTES as i32;
 
 /// Whether Arrow's equality and order on this type are PostgreSQL's, so that [`comparable`] changes nothing.
 pub fn compares_natively(ty: &SqlType) -> bool {
-    !matches!(ty, SqlType::Real | SqlType::Double | SqlType::Numeric | SqlType::Interval | SqlType::Array(_))
+    use SqlType::*;
+    !matches!(ty, Real | Double | Numeric | Interval | Char(None) | Array(_))
 }
 
 /// The expression on which to compare, sort, group and join. It is only a key: its type may differ from the value's.
 pub fn comparable(value: &Typed) -> Expr {
-    if compares_natively(&value.ty) { value.expr.clone() } else { apply("comparable", vec![value.expr.clone()]) }
+    if value.ty == SqlType::Char(None) || compares_natively(&value.ty) {
+        return without_padding(value.clone());
+    }
+    apply("comparable", vec![value.expr.clone()])
+}
+
+/// Where values of `char(n)` meet others, as in a CASE, each keeps its own padding in a `char` of no length. Tables and
+/// arrays hold none.
+pub(crate) fn without_padding(value: Typed) -> Expr {
+    if value.ty == SqlType::Char(None) { apply("trim_padding", vec![value.expr]) } else { value.expr }
 }
 
 pub(super) fn register(catalog: &mut Catalog) {

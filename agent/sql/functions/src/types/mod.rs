@@ -9,8 +9,8 @@ mod overloads;
 pub(crate) use casts::widen;
 pub(crate) use coercion::{Category, unmodified};
 pub use coercion::{Coercion, can_cast, common_type};
-pub(crate) use comparable::comparable_array;
 pub use comparable::{comparable, compares_natively};
+pub(crate) use comparable::{comparable_array, without_padding};
 pub(crate) use overloads::{Unresolved, resolve};
 
 pub(crate) fn register(catalog: &mut crate::kernels::Catalog) {
