@@ -93,7 +93,7 @@ impl Environment {
         Ok((resolve(left)?, resolve(right)?))
     }
 
-    fn to_comparison_type(&self, operator: &str, left: Typed, right: Typed) -> Result<(Typed, Typed)> {
+    pub(crate) fn to_comparison_type(&self, operator: &str, left: Typed, right: Typed) -> Result<(Typed, Typed)> {
         let mut ty = comparison_type(operator, &left.ty, &right.ty)?;
         if ty == SqlType::Numeric {
             ty = decimal::holding_both(&left, &right).unwrap_or(ty);

@@ -1,16 +1,16 @@
 //! CASE, COALESCE, NULLIF, GREATEST and LEAST.
 
-use datafusion::arrow::array::AsArray;
-use datafusion::arrow::array::{Array, ArrayRef, make_comparator};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_comparator};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{SortOptions, interleave, nullif};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{Case, Expr, Operator, lit};
+use datafusion::logical_expr::{Case, Expr, lit};
 use gridiron_shared::{Error, Result, SqlType};
 
 use crate::errors::OrOurs;
 use crate::kernels::{Batch, Catalog, Returns, apply, calls_kernel, reader};
 use crate::types::comparable_array;
-use crate::{Environment, Typed, comparison, from_datafusion, to_datafusion};
+use crate::{Coercion, Environment, Typed, comparison, from_datafusion, to_datafusion};
 
 impl Environment {
     /// A searched CASE, from its conditions and results.
@@ -49,9 +49,9 @@ impl Environment {
         let keeps_type = crate::types::unmodified(&value.ty) == compared
             || matches!(value.ty, Real | Date | Timestamp(_))
             || value.ty.is_integer() && compared.is_integer();
-        let value = if keeps_type { value } else { self.implicit(value, &compared)? };
-        let is_equal = self.compare(Operator::Eq, value.clone(), other)?.expr;
-        Ok(Typed::new(apply("nullif", vec![value.expr, is_equal]), value.ty))
+        let ty = if keeps_type { value.ty.clone() } else { compared };
+        let (value, other) = self.to_comparison_type("=", value, other)?;
+        self.cast(Typed::new(apply("nullif", vec![value.expr, other.expr]), value.ty), &ty, Coercion::Explicit)
     }
 }
 
@@ -71,12 +71,11 @@ fn searched_case(arms: impl Iterator<Item = (Expr, Expr)>, otherwise: Expr) -> E
 }
 
 fn coalesce(mut values: Vec<Expr>) -> Expr {
-    if let Some(certain) = values.iter().position(|value| value.as_literal().is_some_and(|value| !value.is_null())) {
-        values.truncate(certain + 1);
-    }
-    // The tail that cannot fail is evaluated for all rows, which is quicker and names each value once.
+    // A CASE skips the values that a row does not reach, but evaluates the others twice. So it stops where none of the
+    // rest can fail, or at one that could differ the second time.
     let last_fallible = values.iter().rposition(calls_kernel).unwrap_or(0);
-    let mut tail = values.split_off(last_fallible);
+    let first_volatile = values.iter().position(Expr::is_volatile).unwrap_or(last_fallible);
+    let mut tail = values.split_off(last_fallible.min(first_volatile));
     let tail = if tail.len() == 1 { tail.remove(0) } else { apply("coalesce", tail) };
     if values.is_empty() {
         return tail;
@@ -89,8 +88,11 @@ pub(crate) fn register(catalog: &mut Catalog) {
     catalog.kernel("greatest", Returns::First, |batch| extreme(batch, std::cmp::Ordering::Greater));
     catalog.kernel("least", Returns::First, |batch| extreme(batch, std::cmp::Ordering::Less));
     catalog.kernel("nullif", Returns::First, |batch| {
-        let [value, is_equal] = batch.leading()?;
-        nullif(&batch.expand(value)?, batch.expand(is_equal)?.as_boolean()).or_ours()
+        let [value, other] = batch.leading()?;
+        let compare = make_comparator(&comparable_array(value)?, &comparable_array(other)?, SortOptions::default());
+        let compare = compare.or_ours()?;
+        let is_equal = |row| compare(Batch::position(value, row), Batch::position(other, row)).is_eq();
+        nullif(&batch.expand(value)?, &BooleanBuffer::collect_bool(batch.rows, is_equal).into()).or_ours()
     });
     catalog.kernel("fail_if", Returns::First, |batch| {
         let [value, failed, error] = batch.leading()?;

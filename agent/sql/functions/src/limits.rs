@@ -11,3 +11,6 @@ pub const MAX_FUNCTION_BATCH_ELEMENTS: usize = 16 << 20;
 
 /// The compiled form of a regular expression.
 pub const MAX_REGULAR_EXPRESSION_BYTES: usize = 10 << 20;
+
+/// The `%` and `_` in one LIKE pattern.
+pub const MAX_LIKE_WILDCARDS: usize = 10_000;

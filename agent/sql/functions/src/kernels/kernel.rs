@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{ScalarValue, internal_datafusion_err};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -84,6 +84,10 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        // DataFusion's optimiser tries conditions on a column of no type, and takes an error to mean "unknown".
+        if call.args.iter().any(|value| value.data_type() == DataType::Null) {
+            return Err(DataFusionError::Plan(format!("{} needs typed arguments", self.name)));
+        }
         let result_type = call.return_type().clone();
         // With no row there is nothing to fail, even if the arguments are constants.
         if call.number_rows == 0 {

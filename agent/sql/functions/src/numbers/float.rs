@@ -161,5 +161,5 @@ fn width_bucket(value: f64, low: f64, high: f64, count: i32) -> Result<i32> {
     if value >= high {
         return integer::narrow(i128::from(count) + 1);
     }
-    Ok((f64::from(count) * (value - low) / (high - low) + 1.0) as i32)
+    Ok((divide(multiply(count.into(), subtract(value, low)?)?, subtract(high, low)?)? + 1.0) as i32)
 }

@@ -63,7 +63,7 @@ struct Template {
 
 impl Template {
     fn parse(text: &str) -> Result<Template> {
-        check_size(text.len() * 2)?;
+        check_size(text.len() * size_of::<Part>())?;
         let mut template = Template::default();
         let mut rest = text;
         while let Some(next) = rest.chars().next() {
@@ -275,7 +275,7 @@ impl Digits {
             && fraction.bytes().all(|digit| digit == b'0')
             && last_zero.is_none_or(|last| last < template.whole_digits);
         let hides_zero = whole == "0" && template.has_point && template.decimals > 0 && !is_bare_point;
-        let whole = if hides_zero || whole == "0" && template.whole_digits == 0 { "" } else { whole };
+        let whole = if hides_zero && template.whole_digits > 0 { "" } else { whole };
         let is_negative = number.starts_with('-');
         let Some(blanks) = template.whole_digits.checked_sub(whole.len()) else {
             let shown = places.iter().take(template.whole_digits + 1 + decimals);

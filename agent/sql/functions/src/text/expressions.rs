@@ -1,4 +1,4 @@
-//! Functions of regular expressions. Matching takes time in proportion to the text, whatever the expression.
+//! Functions of regular expressions. Finding a match takes time in proportion to the text, with no backtracking.
 
 use std::cell::RefCell;
 use std::ops::Range;

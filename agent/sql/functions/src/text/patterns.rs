@@ -5,6 +5,7 @@ use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
 use crate::calls::no_operator;
 use crate::kernels::{Catalog, apply};
+use crate::limits::MAX_LIKE_WILDCARDS;
 use crate::{Coercion, Environment, Typed, can_cast};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,6 +148,9 @@ struct Stretch {
 
 impl LikePattern {
     fn parse(pattern: &str) -> Result<Self> {
+        if pattern.matches(['%', '_']).count() > MAX_LIKE_WILDCARDS {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "a LIKE pattern may have at most {MAX_LIKE_WILDCARDS} wildcards");
+        }
         let mut stretches = Vec::new();
         let (mut literals, mut literal) = (Vec::new(), String::new());
         let mut characters = pattern.chars();

@@ -1,25 +1,14 @@
-//! Window functions and their frames.
-
-use std::sync::Arc;
+//! OVER clauses: partitions, order and frames.
 
 use datafusion::common::ScalarValue;
-use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::expr::{Sort, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowUDF, cast, lit};
+use datafusion::logical_expr::expr::{Sort, WindowFunctionParams};
+use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
 use gridiron_shared::limits::MAX_NUMERIC_DIGITS;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
-use crate::calls::no_function;
-use crate::environment::awaiting_parameters;
 use crate::kernels::Interval;
 use crate::numbers::numeric;
-use crate::{Call, Coercion, Environment, FunctionKind, SortKey, Typed, can_cast, comparable, fail_if, function_kind};
-
-#[rustfmt::skip]
-pub(crate) const NAMES: &[&str] = &[
-    "row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead", "first_value",
-    "last_value", "nth_value",
-];
+use crate::{Coercion, Environment, SortKey, Typed, can_cast, comparable, fail_if};
 
 /// The decimals at which a RANGE frame measures bare numerics, which is enough for most quotients.
 const RANGE_SCALE_DIGITS: u8 = 20;
@@ -43,129 +32,17 @@ pub struct Window {
     pub end: FrameBound,
 }
 
-/// Every window function that a plan may name. Each node registers them all.
-pub fn window_functions() -> Vec<Arc<WindowUDF>> {
-    vec![
-        row_number::row_number_udwf(),
-        rank::rank_udwf(),
-        rank::dense_rank_udwf(),
-        rank::percent_rank_udwf(),
-        cume_dist::cume_dist_udwf(),
-        ntile::ntile_udwf(),
-        lead_lag::lag_udwf(),
-        lead_lag::lead_udwf(),
-        nth_value::first_value_udwf(),
-        nth_value::last_value_udwf(),
-        nth_value::nth_value_udwf(),
-    ]
-}
-
 impl Environment {
-    /// A window function, or an aggregate over a window. The result may hold several `Expr::WindowFunction`s.
-    pub fn window(&self, call: Call, mut window: Window) -> Result<Typed> {
-        let kind = function_kind(&call.name);
-        let refused = match kind {
-            FunctionKind::Scalar | FunctionKind::SetReturning => {
-                self.call(&call.name, call.arguments.clone())?;
-                bail!(
-                    WRONG_OBJECT_TYPE,
-                    "OVER specified, but {} is not a window function nor an aggregate function",
-                    call.name
-                )
-            }
-            FunctionKind::OrderedSet => Some("OVER with an ordered-set aggregate"),
-            _ if call.distinct => Some("DISTINCT in a window function"),
-            _ if !call.order_by.is_empty() => Some("ORDER BY among the arguments of a window function"),
-            FunctionKind::Window if call.filter.is_some() => {
-                Some("FILTER on a window function that is not an aggregate")
-            }
-            _ => None,
-        };
-        if let Some(feature) = refused {
-            return Err(Error::unsupported(feature));
-        }
+    /// The clause as DataFusion takes it, with no arguments yet.
+    pub(super) fn over_clause(&self, mut window: Window) -> Result<WindowFunctionParams> {
         self.type_offsets(&mut window)?;
-        let offsets: Vec<Typed> =
-            [&window.start, &window.end].into_iter().filter_map(FrameBound::offset).cloned().collect();
-        let is_described = offsets.iter().any(Typed::has_placeholder);
-        if is_described {
+        let offsets: Vec<Typed> = window.offsets().cloned().collect();
+        // A statement with placeholders is only described, so they need only appear somewhere in it.
+        if offsets.iter().any(Typed::has_placeholder) {
             (window.start, window.end) = (FrameBound::UnboundedPreceding, FrameBound::CurrentRow);
             window.partition_by.extend(offsets);
         }
-        let over = self.over(window)?;
-        if kind == FunctionKind::Aggregate {
-            self.aggregate_over(call, Some(over))
-        } else {
-            self.window_function(&call, &over)
-        }
-    }
-
-    fn window_function(&self, call: &Call, over: &WindowFunctionParams) -> Result<Typed> {
-        let name = call.name.as_str();
-        let function = window_functions().into_iter().find(|function| function.name() == name);
-        let function = function.ok_or_else(|| no_function(name, &call.arguments))?;
-        let with = |args| {
-            Expr::from(WindowFunction {
-                fun: function.clone().into(),
-                params: WindowFunctionParams { args, ..over.clone() },
-            })
-        };
-        let counted = |args, ty: SqlType| Typed::new(cast(with(args), ty.arrow_type()), ty);
-        match (name, call.arguments.as_slice()) {
-            ("row_number" | "rank" | "dense_rank", []) => Ok(counted(Vec::new(), SqlType::BigInt)),
-            ("percent_rank" | "cume_dist", []) => Ok(Typed::new(with(Vec::new()), SqlType::Double)),
-            ("ntile", [buckets]) => self.with_count(call, buckets, SqlType::Integer, |buckets| {
-                check_positive(buckets, *b"22014", name)?;
-                Ok(counted(vec![lit(buckets)], SqlType::Integer).expr)
-            }),
-            ("first_value" | "last_value", [value]) => {
-                let value = self.known(value.clone())?;
-                Ok(Typed::new(with(vec![value.expr]), value.ty))
-            }
-            ("nth_value", [value, nth]) => {
-                let value = self.known(value.clone())?;
-                self.with_count(call, nth, value.ty, |nth| {
-                    check_positive(nth, *b"22016", name).map(|()| with(vec![value.expr, lit(nth)]))
-                })
-            }
-            ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
-                let default = rest.get(1).cloned().unwrap_or(Typed::null(SqlType::Unknown));
-                let (both, ty) =
-                    self.unify(name, vec![value.clone(), default]).map_err(|_| no_function(name, &call.arguments))?;
-                let [value, default] = [0, 1].map(|index| Typed::new(both[index].clone(), ty.clone()));
-                self.with_count(call, rest.first().unwrap_or(&Typed::integer(1)), ty, |offset| {
-                    if default.constant().is_some() {
-                        return Ok(with(vec![value.expr, lit(offset), default.expr]));
-                    }
-                    let is_outside = with(vec![lit(true), lit(offset)]).is_null();
-                    Ok(self
-                        .case(
-                            vec![(is_outside, default)],
-                            Some(Typed::new(with(vec![value.expr, lit(offset)]), value.ty)),
-                        )?
-                        .expr)
-                })
-            }
-            _ => Err(no_function(name, &call.arguments)),
-        }
-    }
-
-    /// Builds a function of type `ty` from an integer argument that has to be the same for every row.
-    fn with_count(
-        &self,
-        call: &Call,
-        count: &Typed,
-        ty: SqlType,
-        build: impl FnOnce(i64) -> Result<Expr>,
-    ) -> Result<Typed> {
-        let count =
-            self.implicit(count.clone(), &SqlType::Integer).map_err(|_| no_function(&call.name, &call.arguments))?;
-        match count.constant_integer() {
-            Some(count) => Ok(Typed::new(build(count)?, ty)),
-            None if count.is_null() => Ok(Typed::null(ty)),
-            None => awaiting_parameters(&[&count], ty)
-                .ok_or_else(|| Error::unsupported(format!("{} with a count that is not a constant", call.name))),
-        }
+        self.over(window)
     }
 
     /// Casts the frame's offsets to the type that its units and its order call for.
@@ -194,7 +71,7 @@ impl Environment {
         if window.units == WindowFrameUnits::Groups && window.order_by.is_empty() {
             bail!(WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause");
         }
-        let offsets: Vec<&Typed> = [&window.start, &window.end].into_iter().filter_map(FrameBound::offset).collect();
+        let offsets: Vec<&Typed> = window.offsets().collect();
         for offset in &offsets {
             check_offset(offset)?;
         }
@@ -281,17 +158,12 @@ impl Environment {
     }
 }
 
-impl FrameBound {
-    fn offset(&self) -> Option<&Typed> {
-        if let FrameBound::Preceding(offset) | FrameBound::Following(offset) = self { Some(offset) } else { None }
-    }
-}
-
-fn check_positive(count: i64, state: [u8; 5], function: &str) -> Result<()> {
-    if count > 0 {
-        Ok(())
-    } else {
-        Err(Error::new(SqlState(state), format!("argument of {function} must be greater than zero")))
+impl Window {
+    fn offsets(&self) -> impl Iterator<Item = &Typed> {
+        [&self.start, &self.end].into_iter().filter_map(|bound| match bound {
+            FrameBound::Preceding(offset) | FrameBound::Following(offset) => Some(offset),
+            _ => None,
+        })
     }
 }
 
