@@ -8,6 +8,7 @@ use gridiron_shared::{Result, SqlType};
 use crate::calls::no_operator;
 use crate::kernels::Timestamp;
 use crate::numbers::decimal;
+use crate::typed::check_copies;
 use crate::types::{Category, unmodified};
 use crate::{Coercion, Environment, Typed, can_cast, common_type, comparable};
 
@@ -58,13 +59,15 @@ impl Environment {
 
     /// `value IN (list)`. NOT IN is its negation.
     pub fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Typed> {
-        let (constants, mut others): (Vec<_>, Vec<_>) = list.into_iter().partition(|item| item.constant().is_some());
+        let is_constant = |item: &Typed| matches!(item.expr, Expr::Literal(..) | Expr::Placeholder(_));
+        let (constants, mut others): (Vec<_>, Vec<_>) = list.into_iter().partition(is_constant);
         let types = std::iter::once(&value).chain(&constants).map(|item| &item.ty);
         let mut tests = Vec::new();
         match common_type("IN", types) {
             Ok(ty) if constants.len() > 1 => tests.push(self.among_constants(&value, constants, &unmodified(&ty))?),
             _ => others.extend(constants),
         }
+        check_copies(&value.expr, tests.len() + others.len())?;
         for other in others {
             tests.push(self.compare(Operator::Eq, value.clone(), other)?.expr);
         }

@@ -9,6 +9,7 @@ use gridiron_shared::{Error, Result, SqlType};
 
 use crate::errors::OrOurs;
 use crate::kernels::{Batch, Catalog, Returns, apply, calls_kernel, reader};
+use crate::typed::check_copies;
 use crate::types::comparable_array;
 use crate::{Coercion, Environment, Typed, comparison, from_datafusion, to_datafusion};
 
@@ -27,7 +28,7 @@ impl Environment {
         Ok(Some(match (name, arguments) {
             ("coalesce", [_, ..]) => {
                 let (values, ty) = self.unify("COALESCE", arguments.to_vec())?;
-                Typed::new(coalesce(values), ty)
+                Typed::new(coalesce(values)?, ty)
             }
             ("greatest" | "least", [_, ..]) => {
                 let (values, ty) = self.unify(&name.to_uppercase(), arguments.to_vec())?;
@@ -50,7 +51,11 @@ impl Environment {
             || matches!(value.ty, Real | Date | Timestamp(_))
             || value.ty.is_integer() && compared.is_integer();
         let ty = if keeps_type { value.ty.clone() } else { compared };
-        let (value, other) = self.to_comparison_type("=", value, other)?;
+        // A bare numeric has to keep its own scale, which it would lose in a type chosen to hold both sides.
+        let (value, other) = match ty {
+            Numeric => (self.implicit(value, &ty)?, self.implicit(other, &ty)?),
+            _ => self.to_comparison_type("=", value, other)?,
+        };
         self.cast(Typed::new(apply("nullif", vec![value.expr, other.expr]), value.ty), &ty, Coercion::Explicit)
     }
 }
@@ -70,7 +75,7 @@ fn searched_case(arms: impl Iterator<Item = (Expr, Expr)>, otherwise: Expr) -> E
     Expr::Case(Case::new(None, arms, Some(Box::new(otherwise))))
 }
 
-fn coalesce(mut values: Vec<Expr>) -> Expr {
+fn coalesce(mut values: Vec<Expr>) -> Result<Expr> {
     // A CASE skips the values that a row does not reach, but evaluates the others twice. So it stops where none of the
     // rest can fail, or at one that could differ the second time.
     let last_fallible = values.iter().rposition(calls_kernel).unwrap_or(0);
@@ -78,9 +83,10 @@ fn coalesce(mut values: Vec<Expr>) -> Expr {
     let mut tail = values.split_off(last_fallible.min(first_volatile));
     let tail = if tail.len() == 1 { tail.remove(0) } else { apply("coalesce", tail) };
     if values.is_empty() {
-        return tail;
+        return Ok(tail);
     }
-    searched_case(values.into_iter().map(|value| (value.clone().is_not_null(), value)), tail)
+    values.iter().try_for_each(|value| check_copies(value, 2))?;
+    Ok(searched_case(values.into_iter().map(|value| (value.clone().is_not_null(), value)), tail))
 }
 
 pub(crate) fn register(catalog: &mut Catalog) {

@@ -14,3 +14,6 @@ pub const MAX_REGULAR_EXPRESSION_BYTES: usize = 10 << 20;
 
 /// The `%` and `_` in one LIKE pattern.
 pub const MAX_LIKE_WILDCARDS: usize = 10_000;
+
+/// The parts of an operand that COALESCE, IN or ANY has to write out more than once, times its copies.
+pub const MAX_REPEATED_EXPRESSION_PARTS: usize = 100_000;

@@ -8,9 +8,11 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::Placeholder;
 use gridiron_shared::types::NUMERIC_BYTES;
-use gridiron_shared::{Result, SqlType};
+use gridiron_shared::{Result, SqlType, bail};
 use gridiron_values::{Numeric, oid};
 
+use crate::errors::OrOurs;
+use crate::limits::MAX_REPEATED_EXPRESSION_PARTS;
 use crate::numbers::decimal;
 
 /// An expression whose Arrow type is `ty.arrow_type()`.
@@ -123,4 +125,17 @@ impl Typed {
 /// The type that a placeholder was given or has taken from its context.
 pub fn parameter_type(placeholder: &Placeholder) -> Option<SqlType> {
     oid::type_from_oid(placeholder.field.as_ref()?.name().parse().ok()?, -1)
+}
+
+/// Refuses to repeat an expression that is large, since copies of copies grow exponentially with nesting.
+pub(crate) fn check_copies(expr: &Expr, copies: usize) -> Result<()> {
+    let mut parts = 0;
+    let too_many = expr.exists(|_| {
+        parts += copies;
+        Ok(parts > MAX_REPEATED_EXPRESSION_PARTS)
+    });
+    if copies > 1 && too_many.or_ours()? {
+        bail!(STATEMENT_TOO_COMPLEX, "an expression would repeat more than {MAX_REPEATED_EXPRESSION_PARTS} parts");
+    }
+    Ok(())
 }

@@ -16,6 +16,7 @@ use crate::comparison::{any_of, comparison_operator, comparison_type};
 use crate::environment::awaiting_parameters;
 use crate::errors::OrOurs;
 use crate::kernels::{Catalog, apply};
+use crate::typed::check_copies;
 use crate::types::{unmodified, widen, without_padding};
 use crate::{Coercion, Environment, Typed, common_type};
 
@@ -95,6 +96,7 @@ impl Environment {
                 apply("quantified", vec![value, array.expr, lit(comparison.to_string()), lit(all)])
             }
             (Some(items), None) => {
+                check_copies(&value.expr, items.len())?;
                 let test = |item| self.condition("ANY/ALL", self.binary(operator, value.clone(), item)?);
                 let tests = items.into_iter().map(|item| Ok(if all { !test(item)? } else { test(item)? }));
                 let any = any_of(tests.collect::<Result<_>>()?);
