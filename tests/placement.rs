@@ -33,7 +33,7 @@ async fn scan_figure(client: &Client, sql: &str, name: &str) -> u64 {
     let plan = client.rows(&format!("EXPLAIN ANALYZE {sql}")).await;
     let scan = plan.iter().find(|line| line.contains("Scan: ")).unwrap();
     let (_, rest) = scan.split_once(&format!("{name}=")).unwrap_or_else(|| panic!("no {name} in {scan}"));
-    rest.split([',', ')']).next().unwrap().parse().unwrap()
+    rest.split([',', ')', ' ']).next().unwrap().parse().unwrap()
 }
 
 #[tokio::test]
@@ -144,10 +144,10 @@ async fn sorts_and_groupings_spill_and_every_node_frees_what_a_query_held() {
     cluster.start_all().await;
     let client = cluster.connect(0).await;
     client.run(TABLES).await;
-    let wide = "(SELECT item, repeat('x', 2000) || purchase_id || n AS text FROM line) wide";
-    let last = format!("SELECT item FROM {wide} ORDER BY text OFFSET 119999");
+    let wide = "(SELECT item, repeat('x', 200) || purchase_id || n || r.id AS text FROM line, region r) wide";
+    let last = format!("SELECT item FROM {wide} ORDER BY text OFFSET 1199999");
     assert_eq!(client.row(&last).await, client.row("SELECT item FROM line WHERE purchase_id = 9999 AND n = 1").await);
-    assert_eq!(client.row(&format!("SELECT count(DISTINCT text) FROM {wide}")).await, "120000");
+    assert_eq!(client.row(&format!("SELECT count(DISTINCT text) FROM {wide}")).await, "1200000");
 
     // Its hash tables take much of each node's memory, so only a few that were kept would leave none.
     let join = "FROM (SELECT item, repeat('x', 150) || n AS text FROM line) a

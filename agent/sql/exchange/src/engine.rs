@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, future, stream};
@@ -19,10 +19,10 @@ use tokio::runtime::{Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::distribution::Network;
-use crate::expressions::{OPTIONS, literal};
+use crate::expressions::{OPTIONS, unaliased};
 use crate::limits::MAX_SPILL_BYTES;
-use crate::planner::constant_rows;
 use crate::query::Query;
+use crate::sources::{Contents, contents, scanned_columns};
 use crate::streams::spawn_stream;
 
 /// Plans and expressions are walked by recursion. Only the pages that a query touches take memory.
@@ -79,8 +79,8 @@ impl Engine {
     /// Takes a snapshot of the plan's tables and starts the query. The plan must be exactly typed, since no coercion
     /// is applied, and must carry every setting that it depends on, such as the time zone, as a literal.
     pub async fn run(&self, plan: LogicalPlan, transaction: &Transaction, options: QueryOptions) -> Result<Rows> {
-        if let Some(row) = literal_row(&plan) {
-            return Ok(stream::iter([row]).boxed());
+        if let Some(rows) = rows_at_hand(&plan) {
+            return Ok(stream::iter([Ok(rows)]).boxed());
         }
         let query = Query::begin(self.network.clone(), &plan, transaction, options).await?;
         Ok(spawn_stream(&self.threads, query.run(plan).try_flatten_stream(), future::pending()))
@@ -112,10 +112,29 @@ pub(crate) fn task_context(config: SessionConfig, resources: Arc<RuntimeEnv>) ->
     TaskContext::new(None, String::new(), config, [].into(), [].into(), [].into(), [].into(), resources)
 }
 
-/// The answer to a query such as `SELECT 1`, which is not worth a trip to the query threads.
-fn literal_row(plan: &LogicalPlan) -> Option<Result<RecordBatch>> {
-    let LogicalPlan::Projection(projection) = plan else { return None };
-    let has_one_row = matches!(&*projection.input, LogicalPlan::EmptyRelation(empty) if empty.produce_one_row);
-    (has_one_row && projection.expr.iter().all(|expression| literal(expression).is_some()))
-        .then(|| constant_rows(&projection.schema, std::slice::from_ref(&projection.expr)).map_err(from_datafusion))
+/// The answer to a query that computes nothing, such as `SELECT 1` or a plain read of a system view. It needs no query
+/// thread, so it is quick however busy they are.
+fn rows_at_hand(plan: &LogicalPlan) -> Option<RecordBatch> {
+    let options = |rows| RecordBatchOptions::new().with_row_count(Some(rows));
+    let schema = plan.schema().inner().clone();
+    match plan {
+        LogicalPlan::EmptyRelation(empty) => {
+            RecordBatch::try_new_with_options(schema, vec![], &options(empty.produce_one_row.into())).ok()
+        }
+        LogicalPlan::TableScan(scan) => match contents(scan)? {
+            Contents::Rows(batches) if batches.len() == 1 => batches[0].project(&scanned_columns(scan)).ok(),
+            _ => None,
+        },
+        LogicalPlan::Projection(projection) => {
+            let input = rows_at_hand(&projection.input)?;
+            let column = |expression| match unaliased(expression) {
+                Expr::Column(name) => Some(input.column(projection.input.schema().maybe_index_of_column(name)?).clone()),
+                Expr::Literal(value, _) if input.num_rows() == 1 => value.to_array().ok(),
+                _ => None,
+            };
+            let columns = projection.expr.iter().map(column).collect::<Option<_>>()?;
+            RecordBatch::try_new_with_options(schema, columns, &options(input.num_rows())).ok()
+        }
+        _ => None,
+    }
 }

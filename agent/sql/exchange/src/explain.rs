@@ -7,7 +7,7 @@ use datafusion_distributed::NetworkBoundaryExt;
 
 use crate::Plan;
 use crate::distribution::{Measurements, Stage};
-use crate::operators::{Operator, Pacing};
+use crate::operators::{Operator, Pacing, Portioning};
 use crate::planner::PhysicalPlan;
 
 pub(crate) fn lines(plan: &PhysicalPlan, measurements: Option<&Measurements>) -> Vec<String> {
@@ -31,7 +31,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// `position` counts the operators of `stage` in the order that they are written.
     fn write(&mut self, plan: &Plan, mut depth: usize, stage: usize, position: &mut usize) {
-        if !plan.is::<Operator<Pacing>>() {
+        if !plan.is::<Operator<Pacing>>() && !plan.is::<Operator<Portioning>>() {
             let text = displayable(plan.as_ref()).one_line().to_string();
             let mut line = format!("{:depth$}{}", "", text.trim_end());
             if let Some(figures) = self.measurements.and_then(|all| all.get(&(stage, *position)))

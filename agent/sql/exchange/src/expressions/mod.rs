@@ -74,7 +74,7 @@ pub fn evaluate_constant(expression: &Expr) -> gridiron_shared::Result<ScalarVal
 
 pub(crate) fn constant_value(expression: &Expr) -> Result<ScalarValue> {
     static NO_COLUMNS: LazyLock<DFSchemaRef> = LazyLock::new(|| Arc::new(DFSchema::empty()));
-    if let Some(value) = literal(expression) {
+    if let Some(value) = unaliased(expression).as_literal() {
         return Ok(value.clone());
     }
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
@@ -90,10 +90,6 @@ pub(crate) fn unaliased(expression: &Expr) -> &Expr {
         Expr::Alias(alias) => unaliased(&alias.expr),
         _ => expression,
     }
-}
-
-pub(crate) fn literal(expression: &Expr) -> Option<&ScalarValue> {
-    unaliased(expression).as_literal()
 }
 
 /// The column whose values an expression has: itself, or the operand of a cast from one integer type to another.

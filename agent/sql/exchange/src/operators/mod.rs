@@ -25,7 +25,7 @@ use futures::stream::BoxStream;
 pub(crate) use self::candidates::candidate_keys;
 pub(crate) use self::charging::Charging;
 pub(crate) use self::ordinals::OrdinalGrouping;
-pub(crate) use self::pacing::Pacing;
+pub(crate) use self::pacing::{Pacing, Portioning};
 pub(crate) use self::recursion::{Replay, RoundLimit};
 pub(crate) use self::scan::{Scan, ScanTarget};
 use crate::Plan;

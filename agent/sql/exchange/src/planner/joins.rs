@@ -14,7 +14,7 @@ use super::placed::{Placed, column_references};
 use super::{FEW_ROWS, Planner};
 use crate::Plan;
 use crate::expressions::compile_filter;
-use crate::operators::{Operator, Pacing};
+use crate::operators::{Operator, Pacing, Portioning};
 
 /// A hash table of more rows than this is built by all cores, unless the other side is far larger still.
 const LARGE_BUILD_ROWS: f64 = 500_000.0;
@@ -179,6 +179,7 @@ impl Pairing {
         let filter = self.filter.as_ref().map(|filter| self.compile_filter(filter)).transpose()?;
         let Pairing { kind, left, right, on, .. } = &self;
         let (build, probe) = (left.plan.clone(), right.plan.clone());
+        let probe = if filter.is_some() { Operator::over(Portioning, probe) } else { probe };
         let plan: Plan = if !on.left.is_empty() {
             let keys =
                 column_references(&build, &on.left).into_iter().zip(column_references(&probe, &on.right)).collect();

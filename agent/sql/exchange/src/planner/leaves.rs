@@ -116,7 +116,7 @@ pub(super) fn empty(relation: &EmptyRelation) -> Placed {
 }
 
 /// Evaluates rows of expressions that read no column.
-pub(crate) fn constant_rows(schema: &DFSchema, rows: &[Vec<Expr>]) -> Result<RecordBatch> {
+fn constant_rows(schema: &DFSchema, rows: &[Vec<Expr>]) -> Result<RecordBatch> {
     let column = |position: usize| {
         ScalarValue::iter_to_array(rows.iter().map(|row| constant_value(&row[position])).collect::<Result<Vec<_>>>()?)
     };

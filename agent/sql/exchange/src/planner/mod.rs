@@ -27,7 +27,6 @@ use gridiron_node::{Node, Snapshot};
 use gridiron_shared::NodeId;
 use uuid::Uuid;
 
-pub(crate) use self::leaves::constant_rows;
 use self::location::Location;
 use self::placed::Placed;
 use crate::estimates::{Estimate, Statistics};
