@@ -103,6 +103,9 @@ async fn a_scan_reads_only_the_shards_and_blocks_that_its_filter_allows() {
     }
 
     let client = cluster.connect(0).await;
+    let plan = client.rows("EXPLAIN SELECT * FROM line JOIN purchase ON id = purchase_id WHERE id = 7").await;
+    assert_eq!(plan.iter().filter(|line| line.contains("shards=1")).count(), 2, "{plan:#?}");
+
     client
         .run("CREATE TABLE reading (sensor int, n int, PRIMARY KEY (sensor, n)) WITH (affinity_key = 'sensor')")
         .await;
@@ -140,7 +143,7 @@ async fn a_plan_deeper_than_protobuf_allows_reaches_other_nodes() {
 #[tokio::test]
 async fn sorts_and_groupings_spill_and_every_node_frees_what_a_query_held() {
     let mut cluster = Cluster::plan(3);
-    cluster.agents.iter_mut().for_each(|agent| _ = agent.argument("--memory-limit", "64MiB"));
+    cluster.agents.iter_mut().for_each(|agent| _ = agent.argument("--memory-limit", "128MiB"));
     cluster.start_all().await;
     let client = cluster.connect(0).await;
     client.run(TABLES).await;
@@ -150,8 +153,8 @@ async fn sorts_and_groupings_spill_and_every_node_frees_what_a_query_held() {
     assert_eq!(client.row(&format!("SELECT count(DISTINCT text) FROM {wide}")).await, "1200000");
 
     // Its hash tables take much of each node's memory, so only a few that were kept would leave none.
-    let join = "FROM (SELECT item, repeat('x', 150) || n AS text FROM line) a
-                FULL JOIN (SELECT item, repeat('y', 150) || n AS text FROM line) b USING (item)";
+    let join = "FROM (SELECT item, repeat('x', 300) || n AS text FROM line) a
+                FULL JOIN (SELECT item, repeat('y', 300) || n AS text FROM line) b USING (item)";
     for _ in 0..8 {
         for (select, expected) in
             [("count(a.text || b.text)", "240006"), ("max(a.text || 1 / (item - 5) || b.text)", "22012")]

@@ -6,7 +6,6 @@ use std::{fs, io};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::SessionConfig;
@@ -21,12 +20,16 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::distribution::Network;
 use crate::expressions::{OPTIONS, unaliased};
 use crate::limits::MAX_SPILL_BYTES;
+use crate::memory::Pool;
 use crate::query::Query;
 use crate::sources::{Contents, contents, scanned_columns};
 use crate::streams::spawn_stream;
 
 /// Plans and expressions are walked by recursion. Only the pages that a query touches take memory.
 const STACK_BYTES: usize = 256 << 20;
+
+/// How many spill files are merged at once. With no bound, one core's merge takes all the memory that is left.
+const MERGED_SPILL_FILES: usize = 8;
 
 /// A query's result. It holds the query's snapshot, and dropping it cancels the work on every node.
 pub type Rows = BoxStream<'static, Result<RecordBatch>>;
@@ -57,9 +60,10 @@ impl Engine {
             _ => {}
         }
         let resources = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_limit_bytes)))
+            .with_memory_pool(Arc::new(Pool::new(memory_limit_bytes)))
             .with_temp_file_path(spill_dir)
             .with_max_temp_directory_size(MAX_SPILL_BYTES)
+            .with_max_spill_merge_fan_in(MERGED_SPILL_FILES)
             .build_arc()
             .map_err(from_datafusion)?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -128,7 +132,9 @@ fn rows_at_hand(plan: &LogicalPlan) -> Option<RecordBatch> {
         LogicalPlan::Projection(projection) => {
             let input = rows_at_hand(&projection.input)?;
             let column = |expression| match unaliased(expression) {
-                Expr::Column(name) => Some(input.column(projection.input.schema().maybe_index_of_column(name)?).clone()),
+                Expr::Column(name) => {
+                    Some(input.column(projection.input.schema().maybe_index_of_column(name)?).clone())
+                }
                 Expr::Literal(value, _) if input.num_rows() == 1 => value.to_array().ok(),
                 _ => None,
             };

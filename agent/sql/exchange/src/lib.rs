@@ -10,6 +10,7 @@ mod estimates;
 mod explain;
 mod expressions;
 pub mod limits;
+mod memory;
 mod operators;
 mod optimizer;
 mod planner;

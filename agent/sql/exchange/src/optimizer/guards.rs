@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{FunctionalDependencies, NullEquality, Result};
+use datafusion::common::{FunctionalDependencies, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
-use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
@@ -45,15 +44,6 @@ fn filtered(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     match conjunction(conditions) {
         Some(condition) => Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter),
         None => Ok(input),
-    }
-}
-
-/// An `=` must not become a key of a join whose keys match NULL with NULL.
-pub(super) fn find_join_keys(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-    match &plan {
-        LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => Ok(Transformed::no(plan)),
-        _ if has_volatile_join_condition(&plan) => Ok(Transformed::no(plan)),
-        _ => ExtractEquijoinPredicate::new().rewrite(plan, config),
     }
 }
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinConstraint, JoinType, NullEquality, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
 
+use super::join_keys::{equated, with_keys};
 use crate::estimates::{Estimate, JoinSide, Statistics, matching_pairs};
 
 pub(super) fn order_joins(plan: LogicalPlan, statistics: &Statistics) -> Result<LogicalPlan> {
@@ -35,15 +36,18 @@ fn order(plan: LogicalPlan, statistics: &Statistics) -> Result<Relation> {
             inputs.push(estimate);
             Ok(Transformed::yes(plan))
         })?;
-        let estimate = statistics.estimate(&plan.data, &Vec::from_iter(&inputs));
-        return Ok(Relation { plan: plan.data, estimate });
+        let plan = match plan.data {
+            LogicalPlan::Join(join) => LogicalPlan::Join(with_keys(join)?),
+            other => other,
+        };
+        return Ok(Relation { estimate: statistics.estimate(&plan, &Vec::from_iter(&inputs)), plan });
     }
     let (schema, mut plan, mut semi_joins) = (plan.schema().clone(), plan, Vec::new());
     while let LogicalPlan::Join(join) = &plan
         && can_sink(join)
     {
         let right = order(join.right.as_ref().clone(), statistics)?;
-        semi_joins.push((join.clone(), right));
+        semi_joins.push((with_keys(join.clone())?, right));
         plan = join.left.as_ref().clone();
     }
     let (mut leaves, mut expressions) = (Vec::new(), Vec::new());
@@ -57,7 +61,7 @@ fn order(plan: LogicalPlan, statistics: &Statistics) -> Result<Relation> {
         let (first, second) = best_pair(&relations, &conditions);
         let [left, right] = [first, second].map(|number| relations.remove(&number).expect("a pair of the relations"));
         let ready = conditions.extract_if(.., |condition| condition.relations().all(|n| n == first || n == second));
-        let joined = join(left, right, first, ready.collect(), statistics)?;
+        let joined = join(left, right, conjunction(ready.map(|condition| condition.expression)), statistics)?;
         if relations.is_empty() {
             break joined;
         }
@@ -112,7 +116,6 @@ fn semi_join(left: &Relation, join: &Join, right: &Relation, statistics: &Statis
 
 fn can_move(join: &Join) -> bool {
     join.join_type == JoinType::Inner
-        && join.null_equality == NullEquality::NullEqualsNothing
         && !join.filter.as_ref().is_some_and(Expr::is_volatile)
 }
 
@@ -121,7 +124,6 @@ fn flatten(plan: LogicalPlan, leaves: &mut Vec<LogicalPlan>, conditions: &mut Ve
         LogicalPlan::Join(join) if can_move(&join) => {
             flatten(Arc::unwrap_or_clone(join.left), leaves, conditions);
             flatten(Arc::unwrap_or_clone(join.right), leaves, conditions);
-            conditions.extend(join.on.into_iter().map(|(left, right)| left.eq(right)));
             conditions.extend(join.filter.into_iter().flat_map(split_conjunction_owned));
         }
         leaf => leaves.push(leaf),
@@ -134,9 +136,9 @@ impl Condition {
             let leaf_of = |column| leaves.iter().position(|leaf| leaf.schema().has_column(column));
             operand.column_refs().into_iter().filter_map(leaf_of).collect()
         };
-        let operands = match &expression {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => [read_by(left), read_by(right)],
-            other => [read_by(other), BTreeSet::new()],
+        let operands = match equated(&expression) {
+            Some((left, right)) => [read_by(left), read_by(right)],
+            None => [read_by(&expression), BTreeSet::new()],
         };
         Condition { expression, operands }
     }
@@ -147,8 +149,7 @@ impl Condition {
 
     /// If it equates two relations, its operands, with that of the relation `left` first.
     fn keys(&self, left: usize) -> Option<(&Expr, &Expr)> {
-        let (Expr::BinaryExpr(equality), [first, second]) = (&self.expression, &self.operands) else { return None };
-        let operands = (equality.left.as_ref(), equality.right.as_ref());
+        let (operands, [first, second]) = (equated(&self.expression)?, &self.operands);
         (first.len() == 1 && second.len() == 1 && first != second)
             .then(|| if first.contains(&left) { operands } else { (operands.1, operands.0) })
     }
@@ -177,29 +178,10 @@ fn best_pair(relations: &BTreeMap<usize, Relation>, conditions: &[Condition]) ->
     })
 }
 
-fn join(
-    left: Relation,
-    right: Relation,
-    left_number: usize,
-    conditions: Vec<Condition>,
-    statistics: &Statistics,
-) -> Result<Relation> {
-    let (mut keys, mut others) = (Vec::new(), Vec::new());
-    for condition in conditions {
-        match condition.keys(left_number) {
-            Some((left, right)) => keys.push((left.clone(), right.clone())),
-            None => others.push(condition.expression),
-        }
-    }
-    let plan = LogicalPlan::Join(Join::try_new(
-        Arc::new(left.plan),
-        Arc::new(right.plan),
-        keys,
-        conjunction(others),
-        JoinType::Inner,
-        JoinConstraint::On,
-        NullEquality::NullEqualsNothing,
-        false,
-    )?);
+fn join(left: Relation, right: Relation, filter: Option<Expr>, statistics: &Statistics) -> Result<Relation> {
+    let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
+    let (left_plan, right_plan) = (Arc::new(left.plan), Arc::new(right.plan));
+    let join = Join::try_new(left_plan, right_plan, vec![], filter, JoinType::Inner, constraint, nulls, false)?;
+    let plan = LogicalPlan::Join(with_keys(join)?);
     Ok(Relation { estimate: statistics.estimate(&plan, &[&left.estimate, &right.estimate]), plan })
 }

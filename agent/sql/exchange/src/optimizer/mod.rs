@@ -5,6 +5,7 @@
 
 mod folding;
 mod guards;
+mod join_keys;
 mod join_order;
 
 use std::sync::{Arc, LazyLock};
@@ -52,7 +53,6 @@ static PLACE_CONDITIONS: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateOuterJoin::new()),
         Arc::new(Rule("push down filters", guards::push_down_filter)),
-        Arc::new(Rule("find join keys", guards::find_join_keys)),
     ];
     Optimizer::with_rules(rules.into())
 });
@@ -74,7 +74,7 @@ pub(crate) fn optimize(mut plan: LogicalPlan, statistics: &Statistics) -> Result
         let context = OptimizerContext::new_with_config_options(OPTIONS.clone());
         plan = PLACE_CONDITIONS.optimize(plan, &context, |_, _| {})?;
         if plan.exists(|operator| Ok(matches!(operator, LogicalPlan::Join(_))))? {
-            // Once the keys are known, a condition on one side's key is applied to the other side too.
+            plan = plan.transform_up(join_keys::carry_constants)?.data;
             plan = PLACE_CONDITIONS.optimize(plan, &context, |_, _| {})?;
             plan = join_order::order_joins(plan, statistics)?;
         }

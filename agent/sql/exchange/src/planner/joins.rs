@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality, Result, assert_or_internal_err};
+use datafusion::common::{DFSchema, JoinSide, JoinType, Result};
 use datafusion::logical_expr::logical_plan::builder::build_join_schema;
-use datafusion::logical_expr::utils::{conjunction, find_valid_equijoin_key_pair, split_conjunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, Join, Operator as Comparison};
+use datafusion::logical_expr::{Expr, Join};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 
@@ -42,8 +41,7 @@ enum Movement {
 
 impl Planner<'_> {
     pub(super) fn join(&mut self, join: &Join, left: Placed, right: Placed) -> Result<Placed> {
-        assert_or_internal_err!(!join.null_aware, "NOT IN must be planned as plain anti joins");
-        let (keys, nulls, filter) = keys_and_filter(join)?;
+        let (keys, nulls, filter) = (&join.on, join.null_equality, join.filter.clone());
         let (left, left_keys) = left.with_columns_for(keys.iter().map(|(left, _)| left), "left key")?;
         let (right, right_keys) = right.with_columns_for(keys.iter().map(|(_, right)| right), "right key")?;
         let mut pairing = Pairing {
@@ -89,31 +87,6 @@ impl Planner<'_> {
         }
         Ok(pairing)
     }
-}
-
-type Keys = Vec<(Expr, Expr)>;
-
-/// Makes keys of the equalities that are left in the filter, where `=` is mixed with IS NOT DISTINCT FROM. NULLs then
-/// match in every key, and the filter rejects those that should not have.
-fn keys_and_filter(join: &Join) -> Result<(Keys, NullEquality, Option<Expr>)> {
-    let (mut strict, mut lenient, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    if join.null_equality == NullEquality::NullEqualsNull { &mut lenient } else { &mut strict }.extend(join.on.clone());
-    for condition in join.filter.iter().flat_map(split_conjunction) {
-        if let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Comparison::Eq | Comparison::IsNotDistinctFrom), right }) =
-            condition
-            && !condition.is_volatile()
-            && let Some(pair) = find_valid_equijoin_key_pair(left, right, join.left.schema(), join.right.schema())?
-        {
-            if *op == Comparison::Eq { &mut strict } else { &mut lenient }.push(pair);
-        } else {
-            others.push(condition.clone());
-        }
-    }
-    if lenient.is_empty() {
-        return Ok((strict, NullEquality::NullEqualsNothing, conjunction(others)));
-    }
-    others.splice(0..0, strict.iter().map(|(left, _)| left.clone().is_not_null()));
-    Ok(([strict, lenient].concat(), NullEquality::NullEqualsNull, conjunction(others)))
 }
 
 /// Whether each node may hold a whole copy of the right side: whether its rows come out only by matching.
