@@ -12,7 +12,9 @@ use crate::expressions::underlying_column;
 /// The operands of `=` or IS NOT DISTINCT FROM.
 pub(super) fn equated(condition: &Expr) -> Option<(&Expr, &Expr)> {
     match condition {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::IsNotDistinctFrom, right }) => Some((left, right)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::IsNotDistinctFrom, right }) => {
+            Some((left, right))
+        }
         _ => None,
     }
 }
@@ -86,7 +88,10 @@ fn constants_of(plan: &LogicalPlan, key: &Expr) -> Option<Vec<ScalarValue>> {
         LogicalPlan::Filter(filter) => {
             let column = Column::from(plan.schema().qualified_field(position));
             let conditions = split_conjunction(&filter.predicate);
-            conditions.iter().find_map(|condition| listed(condition, &column)).or_else(|| constants_of(&filter.input, key))
+            conditions
+                .iter()
+                .find_map(|condition| listed(condition, &column))
+                .or_else(|| constants_of(&filter.input, key))
         }
         LogicalPlan::Projection(projection) => constants_of(&projection.input, &projection.expr[position]),
         LogicalPlan::Aggregate(aggregate) => constants_of(&aggregate.input, aggregate.group_expr.get(position)?),

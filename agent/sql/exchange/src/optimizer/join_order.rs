@@ -115,8 +115,7 @@ fn semi_join(left: &Relation, join: &Join, right: &Relation, statistics: &Statis
 }
 
 fn can_move(join: &Join) -> bool {
-    join.join_type == JoinType::Inner
-        && !join.filter.as_ref().is_some_and(Expr::is_volatile)
+    join.join_type == JoinType::Inner && !join.filter.as_ref().is_some_and(Expr::is_volatile)
 }
 
 fn flatten(plan: LogicalPlan, leaves: &mut Vec<LogicalPlan>, conditions: &mut Vec<Expr>) {

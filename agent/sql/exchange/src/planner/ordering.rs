@@ -14,10 +14,10 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr, create_window_expr};
 
 use super::Planner;
-use super::placed::Placed;
+use super::placed::{Placed, column_references};
 use crate::Plan;
 use crate::expressions::{compile, compile_all, constant_value, unaliased};
-use crate::operators::{Charging, Operator};
+use crate::operators::{Charging, Operator, Pacing};
 
 impl Planner<'_> {
     /// Sorts each partition, merges each node's, and merges the nodes' on the coordinator. The result is one
@@ -60,9 +60,11 @@ impl Planner<'_> {
             }
         }
         for calls in by_order {
-            input = self.arrange_for_window(input, &calls[0].0.params)?;
-            let compiled =
-                |&(call, output): &(_, usize)| compile_window(call, window.schema.field(output).name(), &input);
+            let partition_columns;
+            (input, partition_columns) = self.arrange_for_window(input, &calls[0].0.params)?;
+            let compiled = |&(call, output): &(_, usize)| {
+                compile_window(call, window.schema.field(output).name(), &partition_columns, &input)
+            };
             input.plan = compute_windows(&input, calls.iter().map(compiled).collect::<Result<_>>()?)?;
             let outputs = calls.iter().map(|&(_, output)| (None, window.schema.fields()[output].clone())).collect();
             input.schema = Arc::new(input.schema.join(&DFSchema::new_with_metadata(outputs, Default::default())?)?);
@@ -72,20 +74,21 @@ impl Planner<'_> {
         input.keeping(&columns)
     }
 
-    fn arrange_for_window(&mut self, input: Placed, window: &WindowFunctionParams) -> Result<Placed> {
+    /// The rows in the window's order, and the columns that hold its PARTITION BY.
+    fn arrange_for_window(&mut self, input: Placed, window: &WindowFunctionParams) -> Result<(Placed, Vec<usize>)> {
         if window.partition_by.is_empty() {
             let sorted = self.sort(input, &window.order_by, None)?;
-            return self.bring_together(sorted, &[]);
+            return Ok((self.bring_together(sorted, &[])?, Vec::new()));
         }
-        let original = Vec::from_iter(0..input.width());
-        let (input, columns) = input.with_columns_for(window.partition_by.iter(), "partition key")?;
-        let input = self.bring_together(input, &columns)?.keeping(&original)?;
-        let partition_keys = window.partition_by.iter().map(|key| key.clone().sort(true, false));
-        let keys: Vec<_> = partition_keys.chain(window.order_by.iter().cloned()).collect();
-        match LexOrdering::new(compile_keys(&keys, &input.schema)?) {
-            Some(ordering) => sort_each_partition(input, &ordering, None),
-            None => Ok(input),
+        let (input, mut columns) = input.with_columns_for(window.partition_by.iter(), "partition key")?;
+        columns.sort_unstable();
+        columns.dedup();
+        let mut input = self.bring_together(input, &columns)?;
+        let partition_keys = column_references(&input.plan, &columns).into_iter().map(PhysicalSortExpr::new_default);
+        if let Some(ordering) = LexOrdering::new(partition_keys.chain(compile_keys(&window.order_by, &input.schema)?)) {
+            input = sort_each_partition(input, &ordering, None)?;
         }
+        Ok((input, columns))
     }
 }
 
@@ -94,20 +97,22 @@ fn compile_keys(keys: &[SortExpr], schema: &DFSchema) -> Result<Vec<PhysicalSort
     keys.iter().map(|key| Ok(PhysicalSortExpr::new(compile(&key.expr, schema)?, options(key)))).collect()
 }
 
+/// The pacing hides what DataFusion has inferred about the input's order. With it, DataFusion can fail to see that
+/// the sorted rows suit a window.
 fn sort_each_partition(input: Placed, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Placed> {
     input.map(|plan| {
-        Ok(Arc::new(SortExec::new(ordering.clone(), plan).with_preserve_partitioning(true).with_fetch(fetch)))
+        Ok(Arc::new(SortExec::new(ordering.clone(), Operator::over(Pacing, plan)).with_preserve_partitioning(true).with_fetch(fetch)))
     })
 }
 
-fn compile_window(call: &WindowFunction, name: &str, input: &Placed) -> Result<Arc<dyn WindowExpr>> {
+fn compile_window(call: &WindowFunction, name: &str, partition_columns: &[usize], input: &Placed) -> Result<Arc<dyn WindowExpr>> {
     let (parameters, schema) = (&call.params, &input.schema);
     assert_or_internal_err!(parameters.filter.is_none(), "a window's FILTER would be lost on its way to other nodes");
     create_window_expr(
         &call.fun,
         name.to_owned(),
         &compile_all(&parameters.args, schema)?,
-        &compile_all(&parameters.partition_by, schema)?,
+        &column_references(&input.plan, partition_columns),
         &compile_keys(&parameters.order_by, schema)?,
         Arc::new(parameters.window_frame.clone()),
         input.plan.schema(),
@@ -118,10 +123,11 @@ fn compile_window(call: &WindowFunction, name: &str, input: &Placed) -> Result<A
 }
 
 fn compute_windows(input: &Placed, windows: Vec<Arc<dyn WindowExpr>>) -> Result<Plan> {
-    Ok(match windows.iter().all(|window| window.uses_bounded_memory()) {
+    let plan: Plan = match windows.iter().all(|window| window.uses_bounded_memory()) {
         true => Arc::new(BoundedWindowAggExec::try_new(windows, input.plan.clone(), InputOrderMode::Sorted, true)?),
         false => Arc::new(WindowAggExec::try_new(windows, Operator::over_sorted(Charging, input.plan.clone()), true)?),
-    })
+    };
+    Ok(Operator::over(Pacing, plan))
 }
 
 /// The value of LIMIT or OFFSET, where NULL is the same as none.
