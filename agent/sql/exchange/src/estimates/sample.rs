@@ -15,7 +15,7 @@ use gridiron_shared::{Result, ShardId, Table};
 use parking_lot::Mutex;
 
 use super::DEFAULT_SELECTIVITY;
-use crate::expressions::{compile_filter, compile_plainly};
+use crate::expressions::{compile_filter, compile_scan_filter};
 use crate::operators::candidate_keys;
 
 const SAMPLE_ROWS: usize = 2048;
@@ -96,11 +96,13 @@ impl TableStatistics {
     }
 
     fn try_filter(&self, scan: &TableScan, filter: &Expr) -> PlanResult<f64> {
-        let whole = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?;
-        if let Some(keys) = candidate_keys(&compile_plainly(filter, &whole)?, &self.table, self.primary_key()) {
+        let keys = |filter| candidate_keys(&filter, &self.table, self.primary_key());
+        if let Some(keys) = compile_scan_filter(scan)?.and_then(keys) {
             return Ok(keys[0].len() as f64);
         }
-        let columns: Vec<_> = filter.column_refs().iter().filter_map(|c| whole.maybe_index_of_column(c)).collect();
+        let whole = scan.source.schema();
+        let columns: Vec<_> =
+            filter.column_refs().iter().filter_map(|column| whole.index_of(&column.name).ok()).collect();
         let sample = self.sample(&columns)?;
         if sample.num_rows() == 0 {
             return Ok(self.rows * DEFAULT_SELECTIVITY);

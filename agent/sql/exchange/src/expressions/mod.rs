@@ -12,7 +12,7 @@ use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{ColumnarValue, Expr, Operator};
+use datafusion::logical_expr::{ColumnarValue, Expr, Operator, TableScan};
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use gridiron_functions::from_datafusion;
@@ -49,7 +49,7 @@ pub(crate) fn compile_all(expressions: &[Expr], schema: &DFSchema) -> Result<Vec
 pub(crate) fn compile_filter(condition: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let parts = split_conjunction(condition).into_iter().map(|part| compile(part, schema));
     let (risky, safe): (Vec<_>, Vec<_>) = parts.collect::<Result<Vec<_>>>()?.into_iter().partition(can_fail);
-    let mut filter = safe.into_iter().reduce(|first, second| Arc::new(BinaryExpr::new(first, Operator::And, second)));
+    let mut filter = all_of(&safe);
     for part in risky {
         filter = Some(match filter {
             Some(so_far) => {
@@ -62,8 +62,25 @@ pub(crate) fn compile_filter(condition: &Expr, schema: &DFSchema) -> Result<Arc<
     Ok(filter.unwrap_or_else(|| lit(true)))
 }
 
-/// With DataFusion's own AND and OR, which its analyses can see through.
-pub(crate) fn compile_plainly(expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+/// A scan's filters as one condition, with DataFusion's own AND and OR, which its analyses can see through.
+pub(crate) fn compile_scan_filter(scan: &TableScan) -> Result<Option<Arc<dyn PhysicalExpr>>> {
+    if scan.filters.is_empty() {
+        return Ok(None);
+    }
+    let whole = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?;
+    Ok(all_of(&scan.filters.iter().map(|filter| compile_plainly(filter, &whole)).collect::<Result<Vec<_>>>()?))
+}
+
+/// A balanced tree, since DataFusion walks each operand again at every level above it.
+fn all_of(conditions: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<dyn PhysicalExpr>> {
+    if conditions.len() < 2 {
+        return conditions.first().cloned();
+    }
+    let (first, second) = conditions.split_at(conditions.len().div_ceil(2));
+    Some(Arc::new(BinaryExpr::new(all_of(first)?, Operator::And, all_of(second)?)))
+}
+
+fn compile_plainly(expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     create_physical_expr(expression, schema, &PROPERTIES, &PhysicalPlanningContext::default())
 }
 

@@ -8,7 +8,6 @@ use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err}
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{EmptyRelation, Expr, TableScan, Values};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -22,7 +21,7 @@ use super::location::{Location, Scheme};
 use super::placed::Placed;
 use super::{FEW_ROWS, Planner};
 use crate::Plan;
-use crate::expressions::{compile_plainly, constant_value};
+use crate::expressions::{compile_scan_filter, constant_value};
 use crate::operators::{Operator, Pacing, Scan, ScanTarget, candidate_keys};
 use crate::sources::{Contents, contents, scanned_columns};
 
@@ -48,9 +47,7 @@ impl Planner<'_> {
 
     fn scan_stored(&mut self, scan: &TableScan, table: &Arc<Table>) -> Result<Placed> {
         let snapshot = self.snapshot.ok_or_else(|| internal_datafusion_err!("no snapshot of {}", table.name))?;
-        let whole = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?;
-        let filter =
-            conjunction(scan.filters.iter().cloned()).map(|filter| compile_plainly(&filter, &whole)).transpose()?;
+        let filter = compile_scan_filter(scan)?;
         let columns = scanned_columns(scan);
         let (shards, location) = match table.is_replicated() {
             true => {

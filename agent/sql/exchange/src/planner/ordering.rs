@@ -101,11 +101,20 @@ fn compile_keys(keys: &[SortExpr], schema: &DFSchema) -> Result<Vec<PhysicalSort
 /// the sorted rows suit a window.
 fn sort_each_partition(input: Placed, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Placed> {
     input.map(|plan| {
-        Ok(Arc::new(SortExec::new(ordering.clone(), Operator::over(Pacing, plan)).with_preserve_partitioning(true).with_fetch(fetch)))
+        Ok(Arc::new(
+            SortExec::new(ordering.clone(), Operator::over(Pacing, plan))
+                .with_preserve_partitioning(true)
+                .with_fetch(fetch),
+        ))
     })
 }
 
-fn compile_window(call: &WindowFunction, name: &str, partition_columns: &[usize], input: &Placed) -> Result<Arc<dyn WindowExpr>> {
+fn compile_window(
+    call: &WindowFunction,
+    name: &str,
+    partition_columns: &[usize],
+    input: &Placed,
+) -> Result<Arc<dyn WindowExpr>> {
     let (parameters, schema) = (&call.params, &input.schema);
     assert_or_internal_err!(parameters.filter.is_none(), "a window's FILTER would be lost on its way to other nodes");
     create_window_expr(
