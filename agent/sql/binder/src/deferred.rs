@@ -123,7 +123,10 @@ impl Binder<'_> {
         let (plain, terms): (Vec<_>, Vec<_>) = split_conjunction_owned(condition).into_iter().partition(is_plain);
         let (mut plan, mut others) = (plan.filter(plain)?, Vec::new());
         for term in terms {
-            let (tested, negated) = if let Expr::Not(tested) = &term { (&**tested, true) } else { (&term, false) };
+            let (mut tested, mut negated) = (&term, false);
+            while let Expr::Not(inner) = tested {
+                (tested, negated) = (inner, !negated);
+            }
             let Some(test) = self.test_named_by(tested) else {
                 others.push(term);
                 continue;

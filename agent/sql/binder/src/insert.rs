@@ -13,7 +13,7 @@ use gridiron_values::ColumnBuilder;
 
 use crate::algebra::{Plan, Step};
 use crate::binder::{Binder, Clause, Labelled, Rows};
-use crate::expression::{is_default_keyword, signed_number};
+use crate::expression::{is_default_keyword, is_number, signed_number};
 use crate::query::check_row_lengths;
 use crate::syntax::Locate;
 use crate::{InsertRows, bind_default};
@@ -153,14 +153,14 @@ impl<'a> Binder<'a> {
         if let Some(array) = self.read_literals(exprs.clone(), &column.sql_type) {
             return Ok(Cells::Constant(array));
         }
-        let (mut default, mut cells) = (None, Vec::with_capacity(exprs.len()));
+        let (mut default, mut cells) = (None::<Expr>, Vec::with_capacity(exprs.len()));
         for expr in exprs {
             cells.push(match &default {
                 _ if !is_default_keyword(expr) => {
                     let value = self.expression_for(expr, &column.sql_type)?;
                     self.assign_to(value, column).at(expr)?.expr
                 }
-                Some(default) => Clone::clone(default),
+                Some(default) => default.clone(),
                 None => default.insert(bind_default(column, self.environment)?.expr).clone(),
             });
         }
@@ -173,8 +173,6 @@ impl<'a> Binder<'a> {
     /// Reads a column of plain literals as COPY would, which is much quicker than casting each. It gives up on anything
     /// else, errors included, and leaves those to the general way.
     fn read_literals(&self, exprs: impl ExactSizeIterator<Item = &'a ast::Expr>, ty: &SqlType) -> Option<ArrayRef> {
-        let is_number = ty.is_integer()
-            || matches!(ty, SqlType::Real | SqlType::Double | SqlType::Decimal { .. } | SqlType::Numeric);
         let mut builder = ColumnBuilder::new(ty, &self.environment.value_settings(), exprs.len());
         for expr in exprs {
             match if let ast::Expr::Value(value) = expr { Some(&value.value) } else { None } {
@@ -183,7 +181,7 @@ impl<'a> Binder<'a> {
                 Some(Value::Boolean(value)) if *ty == SqlType::Boolean => {
                     builder.push_text(if *value { "t" } else { "f" }).ok()?
                 }
-                _ => builder.push_text(&signed_number(expr).filter(|_| is_number)?).ok()?,
+                _ => builder.push_text(&signed_number(expr).filter(|_| is_number(ty))?).ok()?,
             }
         }
         Some(builder.finish())

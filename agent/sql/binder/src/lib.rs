@@ -26,8 +26,8 @@ use gridiron_functions::{Environment, Typed};
 use gridiron_shared::{Column, Result, SqlType, Table};
 use sqlparser::ast;
 pub use syntax::{
-    can_name_table, identifier, parse_all, parse_bounded, parse_expression, parse_query, parse_type, parser,
-    parser_of_tokens, qualified_name, sql_type, syntax_error, tokenize, unexpected,
+    can_name_table, catalog_name, identifier, parse_all, parse_bounded, parse_expression, parse_query, parse_type,
+    parser, parser_of_tokens, qualified_name, sql_type, syntax_error, tokenize, unexpected,
 };
 
 use crate::binder::{Binder, Clause};

@@ -1,5 +1,7 @@
 //! The bounds on a statement's size and depth. Past any of them the error is 54001, unless noted.
 
+use gridiron_shared::{Error, SqlState};
+
 /// Words, literals and punctuation in one text. Past it the error is 54000.
 pub const MAX_STATEMENT_TOKENS: usize = 5_000_000;
 
@@ -16,7 +18,7 @@ pub const MAX_PLAN_LEVELS: usize = 400;
 pub const MAX_PLAN_STEPS: usize = 50_000;
 
 /// Parts of expressions that are copied because SQL names a value once and uses it twice, as BETWEEN does.
-pub const MAX_COPIED_EXPRESSION_PARTS: usize = 1_000_000;
+pub const MAX_COPIED_EXPRESSION_PARTS: usize = 500_000;
 
 /// Columns in a select list. Past it the error is 54011.
 pub const MAX_RESULT_COLUMNS: usize = 1664;
@@ -29,3 +31,13 @@ pub const MAX_PARAMETERS: usize = 65_535;
 
 /// The stack that a thread needs to optimise, run or drop a plan that is within these limits.
 pub const THREAD_STACK_BYTES: usize = 16 << 20;
+
+pub(crate) fn too_deep(what: &str, limit: usize) -> Error {
+    Error::new(SqlState::STATEMENT_TOO_COMPLEX, format!("statement is too complex: {what} more than {limit} deep"))
+}
+
+pub(crate) fn too_many_copies() -> Error {
+    let message =
+        format!("statement is too complex: it repeats more than {MAX_COPIED_EXPRESSION_PARTS} parts of expressions");
+    Error::new(SqlState::STATEMENT_TOO_COMPLEX, message)
+}

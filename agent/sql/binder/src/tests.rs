@@ -178,16 +178,18 @@ fn errors_point_at_their_cause() {
 #[test]
 fn short_statements_cannot_make_huge_plans() {
     let nested = |open: &str, close: &str| format!("SELECT {}k > 0{} FROM a", open.repeat(60), close.repeat(60));
-    let chain = |step: &str| {
-        let steps = (1..2000).map(|n| format!(", w{n} AS ({})", step.replace("PREVIOUS", &format!("w{}", n - 1))));
-        format!("WITH w0 AS (SELECT 1 AS k){} SELECT * FROM w1999", steps.collect::<String>())
+    let chain = |step: &str, length: usize| {
+        let steps = (1..=length).map(|n| format!(", w{n} AS ({})", step.replace("PREVIOUS", &format!("w{}", n - 1))));
+        format!("WITH w0 AS (SELECT 1 AS k){} SELECT * FROM w{length}", steps.collect::<String>())
     };
     let statements = [
         nested("(", ") BETWEEN true AND true"),
         nested("CASE ", " WHEN true THEN false WHEN false THEN true END"),
         nested("nullif(", ", false)"),
-        chain("SELECT k FROM PREVIOUS"),
-        chain("SELECT (SELECT k FROM PREVIOUS) AS k"),
+        format!("SELECT * FROM {}a{} WHERE k = 1", "(SELECT k + k AS k FROM ".repeat(60), ") x".repeat(60)),
+        chain("SELECT k FROM PREVIOUS", 2000),
+        chain("SELECT k FROM PREVIOUS JOIN PREVIOUS AS again USING (k)", 60),
+        chain("SELECT (SELECT k FROM PREVIOUS) AS k", 2000),
         format!("SELECT 1 FROM {}a", (0..2000).map(|n| format!("a{n}, ")).collect::<String>()),
         format!("SELECT 1 FROM a GROUP BY CUBE ({}k)", "k, ".repeat(20)),
     ];

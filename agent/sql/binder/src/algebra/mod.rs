@@ -20,8 +20,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr, TableSourc
 use gridiron_functions::from_datafusion;
 use gridiron_shared::Result;
 
-use crate::limits::MAX_PLAN_LEVELS;
-use crate::syntax::{balanced, too_deep};
+use crate::limits::{MAX_PLAN_LEVELS, too_deep};
+use crate::syntax::balanced;
 
 pub(crate) type Name = Rc<str>;
 pub(crate) type Names = BTreeSet<Name>;
@@ -369,11 +369,9 @@ pub(crate) fn any_of(conditions: Vec<Expr>) -> Expr {
     balanced(conditions, Expr::or).unwrap_or(lit(false))
 }
 
+/// The `!` operator would rewrite some conditions, which must stay as GROUP BY knows them.
 pub(crate) fn negation(condition: Expr) -> Expr {
-    match condition {
-        Expr::Not(inner) => *inner,
-        condition => !condition,
-    }
+    Expr::Not(Box::new(condition))
 }
 
 pub(crate) fn not_distinct(left: Expr, right: Expr) -> Expr {

@@ -3,7 +3,7 @@
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use gridiron_shared::Result;
 
-use crate::algebra::{JoinKind, Name, Names, Plan, Step, column, column_name, columns_in, replace};
+use crate::algebra::{JoinKind, Name, Names, Plan, Step, column, column_name, columns_in, for_each_part, replace};
 use crate::binder::{Binder, with_stack};
 
 /// A plan that uses no outer column, and the conditions that pick from it the rows for one outer row.
@@ -11,6 +11,18 @@ type Lifted = (Plan, Vec<Expr>);
 
 fn uses(expr: &Expr, columns: &Names) -> bool {
     !columns_in([expr]).is_disjoint(columns)
+}
+
+/// Whether ordinary data could make `expr` fail, as it can a division or a cast from text. An overflow is not
+/// ordinary. A function that is not listed here only costs the slower method.
+fn can_fail(expr: &Expr) -> bool {
+    const SAFE: [&str; 8] = ["add_", "subtract_", "multiply_", "rescale", "comparable", "coalesce", "nullif", "like"];
+    let mut can_fail = false;
+    for_each_part(expr, |part| {
+        can_fail |=
+            matches!(part, Expr::ScalarFunction(call) if !SAFE.iter().any(|safe| call.name().starts_with(safe)));
+    });
+    can_fail
 }
 
 impl Binder<'_> {
@@ -25,7 +37,8 @@ impl Binder<'_> {
             Step::Join { kind: JoinKind::Full, .. } | Step::Union { .. } | Step::Recursive { .. } => false,
             Step::Aggregate { row_if_empty: true, .. } => false,
             Step::Join { right, .. } => right.free.is_disjoint(outer) && !stays_correlated(),
-            _ => !stays_correlated(),
+            // Below the lifted conditions, the step would see rows that no outer row asks for.
+            _ => !stays_correlated() && !plan.step.expressions().into_iter().any(can_fail),
         };
         if !is_movable || plan.runs_once() {
             return Ok(None);

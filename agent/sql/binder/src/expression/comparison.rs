@@ -8,8 +8,8 @@ use gridiron_shared::{Error, Result, bail};
 use super::{boolean, negated_if, row_items, signed_number, without_parentheses};
 use crate::algebra::{all_of, any_of, negation};
 use crate::binder::Binder;
-use crate::limits::MAX_EXPRESSION_LEVELS;
-use crate::syntax::{refuse, too_deep};
+use crate::limits::{MAX_EXPRESSION_LEVELS, too_deep};
+use crate::syntax::refuse;
 
 impl<'a> Binder<'a> {
     /// The values of a row, or the one value of anything else.

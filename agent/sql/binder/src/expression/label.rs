@@ -1,11 +1,10 @@
 //! The name of a result column that has no alias.
 
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, DataType};
-use gridiron_shared::SqlType;
 
 use super::call::trim_function;
 use crate::binder::Binder;
-use crate::syntax::{identifier, qualified_name, sql_type};
+use crate::syntax::{catalog_name, identifier, qualified_name, sql_type};
 
 impl Binder<'_> {
     /// The label of an expression that has just been bound.
@@ -62,23 +61,4 @@ fn fallback_label(expr: &ast::Expr) -> Option<String> {
         }
         _ => None,
     }
-}
-
-fn catalog_name(ty: &SqlType) -> String {
-    let name = match ty {
-        SqlType::Boolean => "bool",
-        SqlType::SmallInt => "int2",
-        SqlType::Integer => "int4",
-        SqlType::BigInt => "int8",
-        SqlType::Real => "float4",
-        SqlType::Double => "float8",
-        SqlType::Varchar(_) => "varchar",
-        SqlType::Char(_) => "bpchar",
-        SqlType::Time(_) => "time",
-        SqlType::Timestamp(_) => "timestamp",
-        SqlType::TimestampTz(_) => "timestamptz",
-        SqlType::Array(element) => return catalog_name(element),
-        _ => return ty.name(),
-    };
-    name.to_owned()
 }

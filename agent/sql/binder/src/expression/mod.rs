@@ -12,18 +12,22 @@ pub(crate) use call::{plain_arguments, row_items};
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator};
 use gridiron_functions::{Coercion, PatternSyntax, Typed};
-use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
+use gridiron_shared::{Error, Result, SqlType, bail};
 pub(crate) use literal::{is_default_keyword, signed_number};
 pub(crate) use window::NamedWindows;
 
 use crate::algebra::{column, for_each_part, negation};
 use crate::binder::{Binder, Clause, with_stack};
 use crate::deferred::Deferred;
-use crate::limits::MAX_COPIED_EXPRESSION_PARTS;
+use crate::limits::{MAX_COPIED_EXPRESSION_PARTS, too_many_copies};
 use crate::syntax::{Locate, qualified_name, refuse, sql_type};
 
 pub(crate) fn boolean(expr: Expr) -> Typed {
     Typed::new(expr, SqlType::Boolean)
+}
+
+pub(crate) fn is_number(ty: &SqlType) -> bool {
+    ty.is_integer() || matches!(ty, SqlType::Real | SqlType::Double | SqlType::Decimal { .. } | SqlType::Numeric)
 }
 
 fn negated_if(negated: bool, condition: Expr) -> Typed {
@@ -244,10 +248,7 @@ impl<'a> Binder<'a> {
     pub fn copy(&mut self, value: &Typed) -> Result<Typed> {
         for_each_part(&value.expr, |_| self.copied_parts += 1);
         if self.copied_parts > MAX_COPIED_EXPRESSION_PARTS {
-            let message = format!(
-                "statement is too complex: it repeats more than {MAX_COPIED_EXPRESSION_PARTS} parts of expressions"
-            );
-            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
+            return Err(too_many_copies());
         }
         Ok(value.clone())
     }

@@ -3,9 +3,9 @@
 use datafusion::logical_expr::{SortExpr, lit};
 use datafusion::sql::sqlparser::ast;
 use gridiron_functions::{Coercion, Typed, comparable, fail_if};
-use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
+use gridiron_shared::{Error, Result, SqlState, bail};
 
-use super::boolean;
+use super::{boolean, is_number};
 use crate::algebra::lower::constant;
 use crate::algebra::{Computed, Names, Plan, Step, all_of, column, columns_in, negation};
 use crate::binder::{Binder, Clause, Rows};
@@ -145,6 +145,7 @@ impl<'a> Binder<'a> {
         if fails && opposite.is_none() {
             conditions = vec![negation(all_of(conditions))];
         }
+        // Numbers keep their order when they are cast to be compared, as other types need not.
         let best_first = match (&right[..], operator) {
             ([value], "<" | "<=" | ">" | ">=") if value.ty == left[0].ty || is_number(&value.ty) => {
                 Some(SortExpr::new(comparable(value), operator.starts_with('>'), false))
@@ -163,11 +164,6 @@ impl<'a> Binder<'a> {
 
 fn whole_input(input: Plan, calls: Computed) -> Result<Plan> {
     Plan::new(Step::Aggregate { input, keys: Names::new(), calls, row_if_empty: true })
-}
-
-/// Numbers keep their order when they are cast to be compared.
-fn is_number(ty: &SqlType) -> bool {
-    ty.is_integer() || matches!(ty, SqlType::Real | SqlType::Double | SqlType::Decimal { .. } | SqlType::Numeric)
 }
 
 fn opposite(operator: &str) -> Option<&'static str> {

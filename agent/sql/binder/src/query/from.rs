@@ -3,10 +3,10 @@
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableAlias, TableFactor};
 use gridiron_functions::Typed;
-use gridiron_shared::{Error, Result, SqlState, bail};
+use gridiron_shared::{Column, Error, Result, SqlState, bail};
 
 use crate::Relation;
-use crate::algebra::{JoinKind, Plan, Step, column};
+use crate::algebra::{JoinKind, Name, Plan, Step, column};
 use crate::binder::{Binder, Clause, Labelled, Rows, with_stack};
 use crate::scope::Item;
 use crate::syntax::{Locate, identifier, qualified_name, refuse};
@@ -111,11 +111,11 @@ impl<'a> Binder<'a> {
             return Err(Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")));
         };
         let names: Vec<_> = columns.iter().map(|column| self.new_name(&column.name)).collect();
-        let labelled = |(stored, name): (gridiron_shared::Column, &_)| Labelled {
+        let labelled = |(stored, name): (Column, &Name)| Labelled {
             label: stored.name,
-            value: Typed::new(column(AsRef::<str>::as_ref(name)), stored.sql_type),
+            value: Typed::new(column(name), stored.sql_type),
         };
-        let columns = columns.into_iter().zip::<&Vec<_>>(&names).map(labelled).collect();
+        let columns = columns.into_iter().zip(&names).map(labelled).collect();
         let primary_key = primary_key.iter().map(|&position| names[position].clone()).collect();
         let table = TableReference::bare(name.as_str());
         let plan = Plan::new(Step::Scan { table, source, columns: names, is_work_table: false })?;

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem, 
 use gridiron_functions::{SortKey, Typed, comparable};
 use gridiron_shared::{Error, Result, SqlType, bail};
 
+use super::grouping::Keys;
 use super::ordering::{Ending, sort_expressions};
 use crate::algebra::{Plan, column, column_name, is_literal};
 use crate::binder::{Binder, Clause, Labelled, Rows};
@@ -175,7 +176,7 @@ impl<'a> Binder<'a> {
 
     /// Makes each target a column, so that it is computed once however many clauses use it.
     fn compute_targets(&mut self, plan: Plan, targets: &mut Targets, distinct: bool) -> Result<Plan> {
-        let (mut computed, column_count) = (Vec::<(_, Typed)>::new(), targets.columns.len());
+        let (mut computed, column_count) = (Keys::new(), targets.columns.len());
         for (position, value) in targets.values().enumerate() {
             if distinct {
                 *value = self.settled(value.clone())?;
@@ -186,7 +187,7 @@ impl<'a> Binder<'a> {
             }
             let can_share = position >= column_count || !value.expr.is_volatile();
             let earlier = computed.iter().find(|(_, earlier)| can_share && earlier.expr == value.expr);
-            let name = earlier.map(|(name, _)| Clone::clone(name)).unwrap_or_else(|| {
+            let name = earlier.map(|(name, _)| name.clone()).unwrap_or_else(|| {
                 let name =
                     column_name(&value.expr).filter(|_| is_column).map_or_else(|| self.new_name("column"), Into::into);
                 computed.push((name.clone(), value.clone()));

@@ -26,9 +26,9 @@ pub use lexer::tokenize;
 pub(crate) use position::{Locate, Place};
 pub(crate) use respell::{GROUPING_SETS, NO_COLUMNS};
 pub(crate) use types::catalog_type;
-pub use types::sql_type;
+pub use types::{catalog_name, sql_type};
 
-use crate::limits::MAX_EXPRESSION_LEVELS;
+use crate::limits::{MAX_EXPRESSION_LEVELS, too_deep};
 
 /// Dropping a half-built tree takes a frame for each operator in a chain, and a chain may be as long as the text.
 const STACK_BYTES_PER_TOKEN: usize = 128;
@@ -123,10 +123,6 @@ pub fn syntax_error(error: ParserError) -> Error {
     error
 }
 
-pub(crate) fn too_deep(what: &str, limit: usize) -> Error {
-    Error::new(SqlState::STATEMENT_TOO_COMPLEX, format!("statement is too complex: {what} more than {limit} deep"))
-}
-
 /// A name as PostgreSQL keeps it: in lower case unless it was quoted, and cut to 63 bytes.
 pub fn identifier(name: &Ident) -> String {
     let text = &name.value[..name.value.floor_char_boundary(MAX_IDENTIFIER_BYTES)];
@@ -134,7 +130,12 @@ pub fn identifier(name: &Ident) -> String {
 }
 
 pub(crate) fn name_parts(name: &ObjectName) -> Result<Vec<Ident>> {
-    let parts = name.0.iter().map(|part| part.as_ident().cloned()).collect::<Option<_>>();
+    // sqlparser takes a string constant for a name.
+    let parts = name
+        .0
+        .iter()
+        .map(|part| part.as_ident().filter(|part| part.quote_style != Some('\'')).cloned())
+        .collect::<Option<_>>();
     parts.ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, format!("improper qualified name: {name}")))
 }
 

@@ -92,6 +92,26 @@ pub(crate) fn catalog_type(name: &str, modifiers: &[String]) -> Result<SqlType> 
     })
 }
 
+/// The name of a type, or of its elements, in PostgreSQL's catalog.
+pub fn catalog_name(ty: &SqlType) -> String {
+    let name = match ty {
+        SqlType::Boolean => "bool",
+        SqlType::SmallInt => "int2",
+        SqlType::Integer => "int4",
+        SqlType::BigInt => "int8",
+        SqlType::Real => "float4",
+        SqlType::Double => "float8",
+        SqlType::Varchar(_) => "varchar",
+        SqlType::Char(_) => "bpchar",
+        SqlType::Time(_) => "time",
+        SqlType::Timestamp(_) => "timestamp",
+        SqlType::TimestampTz(_) => "timestamptz",
+        SqlType::Array(element) => return catalog_name(element),
+        _ => return ty.name(),
+    };
+    name.to_owned()
+}
+
 fn no_such_type(name: &str) -> Error {
     let bare = name.split(|character: char| !character.is_alphanumeric()).next().unwrap_or(name);
     match MISSING_TYPES.contains(&bare) {
