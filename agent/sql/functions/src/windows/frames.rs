@@ -5,6 +5,7 @@ use datafusion::logical_expr::expr::{Sort, WindowFunctionParams};
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
 use gridiron_shared::limits::MAX_NUMERIC_DIGITS;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
+use gridiron_values::calendar::MICROS_PER_DAY;
 
 use crate::kernels::Interval;
 use crate::numbers::numeric;
@@ -82,6 +83,7 @@ impl Environment {
             window.order_by[0].value = key;
         }
         let (start, end) = (self.bound(window.start, measure.as_ref())?, self.bound(window.end, measure.as_ref())?);
+        check_order(&start, &end)?;
         let sort = |key: &SortKey| Sort::new(comparable(&key.value), key.ascending, key.nulls_first);
         // With no order all rows are peers, so the frame is the whole partition.
         let is_whole = window.order_by.is_empty() && window.units == WindowFrameUnits::Range;
@@ -167,6 +169,33 @@ impl Window {
     }
 }
 
+/// DataFusion takes for granted that no frame ends before it starts.
+fn check_order(start: &WindowFrameBound, end: &WindowFrameBound) -> Result<()> {
+    let is_within = |near: &ScalarValue, far: &ScalarValue| match (near, far) {
+        (ScalarValue::IntervalMonthDayNano(Some(near)), ScalarValue::IntervalMonthDayNano(Some(far))) => {
+            let (near, far) = (Interval::from_arrow(*near), Interval::from_arrow(*far));
+            far.plus(near.negated()?).map(is_always_forward)
+        }
+        _ => Ok(far.is_null() || near <= far),
+    };
+    match (start, end) {
+        (WindowFrameBound::Preceding(far), WindowFrameBound::Preceding(near))
+        | (WindowFrameBound::Following(near), WindowFrameBound::Following(far))
+            if !is_within(near, far)? =>
+        {
+            Err(Error::unsupported("a frame that can end before it starts"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether adding the interval moves no time backwards, however short its months are.
+fn is_always_forward(span: Interval) -> bool {
+    let days_per_month = if span.months > 0 { 28 } else { 31 };
+    let days = i128::from(span.months) * days_per_month + i128::from(span.days);
+    days * i128::from(MICROS_PER_DAY) + i128::from(span.micros) >= 0
+}
+
 fn constant_interval(value: &Typed) -> Option<Interval> {
     let ScalarValue::IntervalMonthDayNano(span) = value.constant()? else { return None };
     span.map(Interval::from_arrow)
@@ -177,7 +206,7 @@ fn check_offset(offset: &Typed) -> Result<()> {
         None => return Err(Error::unsupported("a frame offset that is not a constant")),
         Some(ScalarValue::Float64(Some(distance))) => *distance >= 0.0,
         Some(_) => {
-            constant_interval(offset).is_none_or(|span| span.span() >= 0)
+            constant_interval(offset).is_none_or(is_always_forward)
                 && offset.constant_number().is_none_or(|number| number.to_f64() >= 0.0)
         }
     };
