@@ -241,11 +241,20 @@ impl Aggregation<'_> {
     fn average(&self, value: Typed) -> Result<Typed> {
         let count = self.count(&value);
         let sum = match value.ty {
+            SqlType::Interval | SqlType::Time(_) => return self.average_interval(value, count),
             SqlType::Real => self.sum(self.environment.implicit(value, &SqlType::Double)?)?,
             SqlType::SmallInt | SqlType::Integer => self.environment.implicit(self.sum(value)?, &SqlType::Numeric)?,
             _ => self.sum(value)?,
         };
         self.environment.binary("/", sum, count)
+    }
+
+    /// The parts are summed apart, since their sum need not fit an interval.
+    fn average_interval(&self, value: Typed, count: Typed) -> Result<Typed> {
+        let span = self.environment.implicit(value, &SqlType::Interval)?.expr;
+        let sum = |part| self.sum(Typed::new(apply(part, vec![span.clone()]), SqlType::BigInt)).map(|sum| sum.expr);
+        let arguments = vec![sum("interval_months")?, sum("interval_days")?, sum("interval_micros")?, count.expr];
+        Ok(Typed::new(apply("average_interval", arguments), SqlType::Interval))
     }
 
     fn spread(&self, value: Typed) -> Result<Typed> {

@@ -64,7 +64,9 @@ impl Interval {
     }
 
     fn to_arrow(self) -> Result<IntervalMonthDayNano> {
-        let nanoseconds = self.micros.checked_mul(1000).ok_or_else(Interval::out_of_range)?;
+        let nanoseconds = self.micros.checked_mul(1000).ok_or_else(|| {
+            Interval::out_of_range().with_detail("The hours, minutes and seconds of an interval reach about 292 years.")
+        })?;
         Ok(IntervalMonthDayNano::new(self.months, self.days, nanoseconds))
     }
 }

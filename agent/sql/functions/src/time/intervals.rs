@@ -3,7 +3,7 @@
 use gridiron_shared::Result;
 use gridiron_values::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND};
 
-use crate::kernels::{Catalog, Interval};
+use crate::kernels::{Catalog, Decimal, Interval};
 use crate::numbers::division_by_zero;
 
 const DAYS_PER_MONTH: i32 = 30;
@@ -32,6 +32,14 @@ pub(super) fn register(catalog: &mut Catalog) {
             let (days, micros) = carry(0, span.span(), MICROS_PER_DAY);
             let (months, days) = carry(0, days, DAYS_PER_MONTH.into());
             Interval::checked(months, days, micros)?
+        }
+    }
+    declare! { catalog.hidden:
+        "interval_months"(span: Interval) -> i64 { span.months.into() }
+        "interval_days"(span: Interval) -> i64 { span.days.into() }
+        "interval_micros"(span: Interval) -> i64 { span.micros }
+        "average_interval"(months: Decimal, days: Decimal, micros: Decimal, count: i64) -> Interval {
+            Interval::checked(months.0, days.0, micros.0)?.scaled(|part| part / count as f64)?
         }
     }
 }
