@@ -154,12 +154,19 @@ impl Generator {
 
     /// Frames end at peers' boundaries, so that ties in the order change nothing.
     pub fn window(&mut self, columns: &[Column], kind: Kind) -> String {
-        let [partition, order] = [(); 2].map(|()| {
+        let [first, second, third] = [(); 3].map(|()| {
             let kind = self.sortable_kind();
             self.column(columns, kind)
         });
-        let partition = if self.chance(0.7) { format!("PARTITION BY {partition} ") } else { String::new() };
-        let ordered = format!("{partition}ORDER BY {order}{}", self.direction());
+        let partition = match self.below(4) {
+            0 => String::new(),
+            1 => format!("PARTITION BY {first}, {second} "),
+            _ => format!("PARTITION BY {first} "),
+        };
+        let mut ordered = format!("{partition}ORDER BY {third}{}", self.direction());
+        if self.chance(0.3) {
+            ordered += &format!(", {second}{}", self.direction());
+        }
         let value = self.column(columns, kind);
         let function = match kind {
             Kind::Boolean => format!("bool_or({value})"),

@@ -74,7 +74,8 @@ impl Generator {
         let (outputs, grouping) = if self.spend(0.35) {
             self.grouped_outputs(&scope.columns, kinds)
         } else {
-            let output = |kind: &Kind| match self.spend(0.08) {
+            let window_probability = self.pick(&[0.0, 0.0, 0.0, 0.05, 0.6]);
+            let output = |kind: &Kind| match self.spend(window_probability) {
                 true => self.window(&scope.columns, *kind),
                 false => self.value(&scope, *kind),
             };
