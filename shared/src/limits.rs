@@ -1,4 +1,4 @@
-//! Every bound that a user can meet, with its unit in its name. `docs/limits.md` lists them.
+//! The bounds that several crates share. A crate keeps its own in its `limits.rs`, and `docs/limits.md` lists them all.
 
 pub const MAX_SHARDS: u16 = 1024;
 pub const MAX_TABLE_COLUMNS: usize = 1600;
@@ -10,9 +10,3 @@ pub const MAX_ROW_BYTES: usize = 64 << 20;
 
 /// One message between nodes.
 pub const MAX_PEER_MESSAGE_BYTES: usize = 256 << 20;
-
-// Statements and the client protocol.
-
-// Queries.
-
-// COPY and `gridiron load`.
