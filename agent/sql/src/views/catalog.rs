@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gridiron_binder::catalog_name;
 use gridiron_node::{Catalog, Node, PartitionSize};
 use gridiron_shared::{Column, ShardId, SqlType, Table};
 
@@ -140,23 +141,4 @@ fn second_decimals(sql_type: &SqlType) -> Option<u8> {
         }
         _ => None,
     }
-}
-
-/// The type's name in PostgreSQL's catalog.
-fn catalog_name(sql_type: &SqlType) -> String {
-    let name = match sql_type {
-        SqlType::Boolean => "bool",
-        SqlType::SmallInt => "int2",
-        SqlType::Integer => "int4",
-        SqlType::BigInt => "int8",
-        SqlType::Real => "float4",
-        SqlType::Double => "float8",
-        SqlType::Varchar(_) => "varchar",
-        SqlType::Char(_) => "bpchar",
-        SqlType::Time(_) => "time",
-        SqlType::Timestamp(_) => "timestamp",
-        SqlType::TimestampTz(_) => "timestamptz",
-        other => return other.name(),
-    };
-    name.to_owned()
 }
