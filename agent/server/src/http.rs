@@ -18,12 +18,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use crate::limits::{MAX_HTTP_CONNECTIONS, MAX_HTTP_HEADER_BYTES, MAX_HTTP_REQUEST_SECONDS};
 use crate::metrics;
-
-/// A further connection closes the oldest, so idle ones neither use up file descriptors nor lock a supervisor out.
-const MAX_HTTP_CONNECTIONS: usize = 256;
-const MAX_HTTP_REQUEST_SECONDS: u64 = 10;
-const MAX_HTTP_HEADER_BYTES: usize = 16 << 10;
 
 pub async fn serve(mut listener: TcpListener, node: Arc<Node>) {
     let routes = Router::new()

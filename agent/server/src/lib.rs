@@ -1,6 +1,7 @@
 //! The agent process: its ports, its start-up and its shutdown.
 
 mod http;
+mod limits;
 mod load;
 mod metrics;
 mod protocol;
