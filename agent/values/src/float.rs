@@ -115,6 +115,10 @@ pub(crate) fn write<F: Float>(value: F, extra_digits: i8, out: &mut Vec<u8>) {
     } else if extra_digits <= 0 {
         let precision = (F::SAFE_DIGITS + i32::from(extra_digits)).max(1);
         Digits::rounded(value, precision).write(precision, out);
+    } else if let Some(coefficient) = short_coefficient(value) {
+        write_scaled(coefficient.into(), SHORT_DECIMALS as u8, out);
+        while out.pop_if(|digit| *digit == b'0').is_some() {}
+        out.pop_if(|point| *point == b'.');
     } else if (1e-4..EXACT_POWERS[F::SAFE_DIGITS as usize]).contains(&wide) {
         let mut buffer = ryu::Buffer::new();
         let text = buffer.format_finite(value);
@@ -122,6 +126,18 @@ pub(crate) fn write<F: Float>(value: F, extra_digits: i8, out: &mut Vec<u8>) {
     } else {
         Digits::shortest(value).write(F::SAFE_DIGITS, out);
     }
+}
+
+/// Most stored floats were typed with no more decimals than this.
+const SHORT_DECIMALS: usize = 4;
+
+/// The coefficient of a short decimal that reads back as this positive float. No other with so few digits does, so it
+/// saves the search for the shortest.
+#[inline]
+fn short_coefficient<F: Float>(value: F) -> Option<u64> {
+    let scaled = value.into() * EXACT_POWERS[SHORT_DECIMALS] + 0.5;
+    let is_short = scaled < EXACT_POWERS[F::SAFE_DIGITS as usize];
+    (is_short && exact_quotient(scaled as u64, SHORT_DECIMALS) == Some(value)).then_some(scaled as u64)
 }
 
 /// A positive number as `significand * 10^exponent`, where the significand has no trailing zero.

@@ -225,7 +225,7 @@ proptest! {
 
     #[test]
     fn what_is_written_is_read_back(
-        options in select([DIALECTS, &["format=binary"]].concat()),
+        options in select([DIALECTS, &["format=binary", "delimiter=-", "format=csv quote=1"]].concat()),
         rows in prop::collection::vec((any::<Option<i32>>(), prop::option::of("[\"'\\\\,.\t\r\nNé]{0,6}|[a\"]{60,70}")), 0..8),
     ) {
         let rows: Vec<_> = rows.iter().map(|(number, text)| (*number, text.as_deref())).collect();

@@ -1,7 +1,7 @@
 //! Writes the output of COPY TO.
 
 use arrow::array::ArrayRef;
-use gridiron_shared::Result;
+use gridiron_shared::{Result, SqlType};
 
 use super::binary;
 use super::layout::{CopyLayout, Dialect, Header, Quoting};
@@ -14,6 +14,8 @@ pub struct CopyWriter {
     settings: Settings,
     /// The bytes that make a value need quotes or escapes.
     is_special: [bool; 256],
+    /// For each column, whether any of its values could need them.
+    needs_checking: Vec<bool>,
 }
 
 /// Writes the rows of one batch.
@@ -32,7 +34,17 @@ impl CopyWriter {
                 Quoting::Csv { quote, .. } => [quote, b'\n', b'\r'].contains(&byte),
             })
         });
-        CopyWriter { layout, settings, is_special }
+        // Numbers, dates and the like are spelled with these bytes alone, and are never empty.
+        let is_ordinary = |byte: &u8| byte.is_ascii_alphanumeric() || b" +-.:".contains(byte);
+        let could_clash = (0..=u8::MAX).filter(is_ordinary).any(|byte| is_special[usize::from(byte)])
+            || layout.dialect.as_ref().is_some_and(|dialect| dialect.null.as_bytes().first().is_some_and(is_ordinary));
+        let needs_checking = layout.columns.iter().map(|column| {
+            let sql_type = &column.sql_type;
+            let is_free_text =
+                sql_type.is_string() || matches!(sql_type, SqlType::Bytea | SqlType::Array(_) | SqlType::Unknown);
+            could_clash || is_free_text || column.force_quote
+        });
+        CopyWriter { needs_checking: needs_checking.collect(), layout, settings, is_special }
     }
 
     /// What comes before the rows, if anything.
@@ -114,7 +126,9 @@ impl RowWriter<'_> {
             } else {
                 let start = out.len();
                 values.write_text(row, out);
-                self.writer.protect(dialect, column.force_quote, start, out);
+                if self.writer.needs_checking[index] {
+                    self.writer.protect(dialect, column.force_quote, start, out);
+                }
             }
         }
         out.push(b'\n');
