@@ -141,6 +141,24 @@ async fn a_plan_deeper_than_protobuf_allows_reaches_other_nodes() {
 }
 
 #[tokio::test]
+async fn conditions_past_the_limit_are_refused() {
+    let (_cluster, client) = start_with_tables(3).await;
+    let all_but = |last: usize| (5..=last).map(|n| format!("a.id <> {n}")).collect::<Vec<_>>().join(" AND ");
+    assert_eq!(client.row(&format!("SELECT count(*) FROM tag a WHERE {}", all_but(10_000))).await, "5");
+    for clause in ["WHERE", "JOIN tag b ON", "FULL JOIN tag b ON a.id = b.id AND"] {
+        assert_eq!(client.sqlstate(&format!("SELECT count(*) FROM tag a {clause} {}", all_but(11_000))).await, "54001");
+    }
+}
+
+#[tokio::test]
+async fn a_small_union_comes_in_the_order_written() {
+    let (_cluster, client) = start_with_tables(3).await;
+    let sql = "SELECT max(id) FROM purchase UNION ALL SELECT 5 UNION ALL (SELECT id FROM tag ORDER BY id DESC LIMIT 2)
+               UNION ALL SELECT id FROM region WHERE id = 1";
+    assert_eq!(client.rows(sql).await, ["60000", "5", "9", "8", "1"]);
+}
+
+#[tokio::test]
 async fn sorts_and_groupings_spill_and_every_node_frees_what_a_query_held() {
     let mut cluster = Cluster::plan(3);
     cluster.agents.iter_mut().for_each(|agent| _ = agent.argument("--memory-limit", "128MiB"));

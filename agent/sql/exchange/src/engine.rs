@@ -26,7 +26,7 @@ use crate::sources::{Contents, contents, scanned_columns};
 use crate::streams::spawn_stream;
 
 /// Plans and expressions are walked by recursion. Only the pages that a query touches take memory.
-const STACK_BYTES: usize = 256 << 20;
+const STACK_BYTES: usize = 64 << 20;
 
 /// How many spill files are merged at once. With no bound, one core's merge takes all the memory that is left.
 const MERGED_SPILL_FILES: usize = 8;

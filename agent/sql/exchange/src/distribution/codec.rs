@@ -31,7 +31,7 @@ use super::Stage;
 use super::task::Task;
 use crate::Plan;
 use crate::expressions::{RAISE, ShortCircuit};
-use crate::operators::{Charging, Operator, OrdinalGrouping, Pacing, Portioning, Scan, ScanTarget};
+use crate::operators::{Charging, Concatenation, Operator, OrdinalGrouping, Pacing, Portioning, Scan, ScanTarget};
 
 type Operand = Arc<dyn PhysicalExpr>;
 
@@ -49,6 +49,7 @@ enum Encoded {
     Pacing,
     Charging,
     Portioning,
+    Concatenation,
 }
 
 pub(super) struct Codec {
@@ -87,6 +88,8 @@ impl PhysicalExtensionCodec for Codec {
             Encoded::OrdinalGrouping
         } else if plan.is::<Operator<Pacing>>() {
             Encoded::Pacing
+        } else if plan.is::<Operator<Concatenation>>() {
+            Encoded::Concatenation
         } else if plan.is::<Operator<Portioning>>() {
             Encoded::Portioning
         } else if plan.is::<Operator<Charging>>() {
@@ -125,6 +128,7 @@ impl PhysicalExtensionCodec for Codec {
             (Encoded::OrdinalGrouping, [input], _) => Ok(Operator::over(OrdinalGrouping, input.clone())),
             (Encoded::Pacing, [input], _) => Ok(Operator::over(Pacing, input.clone())),
             (Encoded::Portioning, [input], _) => Ok(Operator::over(Portioning, input.clone())),
+            (Encoded::Concatenation, [input], _) => Ok(Concatenation::plan(input.clone())),
             (Encoded::Charging, [input], _) => Ok(Operator::over_sorted(Charging, input.clone())),
             _ => internal_err!("a node was sent a plan that is not of format {FORMAT_VERSION}"),
         }

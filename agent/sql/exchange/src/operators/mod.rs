@@ -2,6 +2,7 @@
 
 mod candidates;
 mod charging;
+mod concatenation;
 mod ordinals;
 mod pacing;
 mod recursion;
@@ -24,6 +25,7 @@ use futures::stream::BoxStream;
 
 pub(crate) use self::candidates::candidate_keys;
 pub(crate) use self::charging::Charging;
+pub(crate) use self::concatenation::Concatenation;
 pub(crate) use self::ordinals::OrdinalGrouping;
 pub(crate) use self::pacing::{Pacing, Portioning};
 pub(crate) use self::recursion::{Replay, RoundLimit};

@@ -10,6 +10,9 @@ use datafusion::optimizer::OptimizerConfig;
 
 use crate::expressions::constant_value;
 
+/// Finding the terms that two conjunctions share takes the square of their number.
+const MAX_FACTORED_TERMS: usize = 64;
+
 pub(super) fn fold_operator(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
     let schema = match plan.inputs().as_slice() {
         [] => return Ok(Transformed::no(plan)),
@@ -88,6 +91,9 @@ fn fold_connective(left: Expr, op: Operator, right: Expr) -> Expr {
 /// `(a AND b) OR (a AND c)` is `a AND (b OR c)`, in which `a` may be a join's key.
 fn factor_disjunction(left: Expr, right: Expr) -> Expr {
     let (left_terms, right_terms) = (split_conjunction(&left), split_conjunction(&right));
+    if left_terms.len().max(right_terms.len()) > MAX_FACTORED_TERMS {
+        return left.or(right);
+    }
     let shared: Vec<_> = left_terms.iter().filter(|term| right_terms.contains(term) && !term.is_volatile()).collect();
     let Some(factor) = conjunction(shared.iter().map(|&&term| term.clone())) else { return left.or(right) };
     let rest = |terms: &[&Expr]| conjunction(terms.iter().filter(|term| !shared.contains(term)).map(|&t| t.clone()));

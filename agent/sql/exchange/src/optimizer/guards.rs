@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{FunctionalDependencies, Result};
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, Projection};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+
+use super::check_condition_count;
 
 /// Leaves two kinds of condition where they are. A volatile one would be tested for other rows than the query says.
 /// One with no column would go below an aggregate, which then yields the row that HAVING should have removed.
@@ -20,6 +22,7 @@ pub(super) fn push_down_filter(plan: LogicalPlan, config: &dyn OptimizerConfig) 
         conditions.splice(0..0, split_conjunction_owned(filter.predicate));
         input = Arc::unwrap_or_clone(filter.input);
     }
+    check_condition_count(conditions.len())?;
     let (fixed, movable) = conditions.into_iter().partition::<Vec<_>, _>(|c| c.is_volatile() || !c.any_column_refs());
     let movable = filtered(input, movable)?;
     match fixed.is_empty() {
@@ -30,14 +33,13 @@ pub(super) fn push_down_filter(plan: LogicalPlan, config: &dyn OptimizerConfig) 
 
 fn push_down(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
     let target = if let LogicalPlan::Filter(filter) = &plan { &filter.input } else { &plan };
-    match has_volatile_join_condition(target) {
-        true => Ok(Transformed::no(plan)),
-        false => PushDownFilter::new().rewrite(plan, config),
+    if let LogicalPlan::Join(Join { filter: Some(condition), .. }) = target {
+        check_condition_count(split_conjunction(condition).len())?;
+        if condition.is_volatile() {
+            return Ok(Transformed::no(plan));
+        }
     }
-}
-
-fn has_volatile_join_condition(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(Expr::is_volatile))
+    PushDownFilter::new().rewrite(plan, config)
 }
 
 fn filtered(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {

@@ -10,6 +10,7 @@ use datafusion::common::{JoinConstraint, JoinType, NullEquality, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
 
+use super::check_condition_count;
 use super::join_keys::{equated, with_keys};
 use crate::estimates::{Estimate, JoinSide, Statistics, matching_pairs};
 
@@ -52,6 +53,7 @@ fn order(plan: LogicalPlan, statistics: &Statistics) -> Result<Relation> {
     }
     let (mut leaves, mut expressions) = (Vec::new(), Vec::new());
     flatten(plan, &mut leaves, &mut expressions);
+    check_condition_count(expressions.len())?;
     let mut conditions: Vec<_> = expressions.into_iter().map(|e| Condition::new(e, &leaves)).collect();
     let mut relations = BTreeMap::new();
     for (number, leaf) in leaves.into_iter().enumerate() {

@@ -21,9 +21,12 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::optimize_unions::OptimizeUnions;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule};
+use gridiron_functions::to_datafusion;
+use gridiron_shared::{Error, SqlState};
 
 use crate::estimates::Statistics;
 use crate::expressions::OPTIONS;
+use crate::limits::MAX_AND_CONDITIONS;
 
 type Rewrite = fn(LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 type SharedRule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -81,6 +84,15 @@ pub(crate) fn optimize(mut plan: LogicalPlan, statistics: &Statistics) -> Result
         plan = TRIM.optimize(plan, &context, |_, _| {})?;
     }
     Ok(plan)
+}
+
+/// DataFusion chains conditions as deep as they are many, and walks the chain by recursion.
+fn check_condition_count(count: usize) -> Result<()> {
+    if count > MAX_AND_CONDITIONS {
+        let message = format!("statement is too complex: more than {MAX_AND_CONDITIONS} conditions are joined by AND");
+        return Err(to_datafusion(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message)));
+    }
+    Ok(())
 }
 
 /// Turns `count(DISTINCT x)` into a count over a grouping by `x`, which can be divided among cores and nodes.

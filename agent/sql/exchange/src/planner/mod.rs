@@ -31,7 +31,7 @@ use self::location::Location;
 use self::placed::Placed;
 use crate::estimates::{Estimate, Statistics};
 use crate::expressions::{OPTIONS, compile_filter};
-use crate::operators::{Operator, Pacing};
+use crate::operators::{Concatenation, Operator, Pacing};
 use crate::{Plan, QueryOptions};
 
 /// Fewer rows than this are not worth dividing among cores or nodes.
@@ -141,8 +141,12 @@ impl<'a> Planner<'a> {
             }
         };
         let schema = inputs[0].schema.clone();
-        let plans = inputs.into_iter().map(|input| Ok(input.named(&schema)?.plan)).collect::<Result<_>>()?;
-        Ok(Placed::new(Operator::over(Pacing, UnionExec::try_new(plans)?), schema, location))
+        let is_serial = |input: &Placed| input.partitions() == 1 || input.rows < FEW_ROWS;
+        let in_turn = !location.is_spread() && inputs.iter().all(is_serial);
+        let inputs = inputs.into_iter().map(|input| if in_turn { input.in_one_partition() } else { input });
+        let union = UnionExec::try_new(inputs.map(|input| Ok(input.named(&schema)?.plan)).collect::<Result<_>>()?)?;
+        let plan = if in_turn { Concatenation::plan(union) } else { Operator::over(Pacing, union) };
+        Ok(Placed::new(plan, schema, location))
     }
 }
 
