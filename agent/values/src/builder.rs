@@ -86,8 +86,8 @@ impl ColumnBuilder {
             SqlType::SmallInt => slots.extend_native(texts, |text| integer::parse::<i16>(text, sql_type)),
             SqlType::Integer => slots.extend_native(texts, |text| integer::parse::<i32>(text, sql_type)),
             SqlType::BigInt => slots.extend_native(texts, |text| integer::parse::<i64>(text, sql_type)),
-            SqlType::Real => slots.extend_native(texts, |text| float::parse::<f32>(text)),
-            SqlType::Double => slots.extend_native(texts, |text| float::parse::<f64>(text)),
+            SqlType::Real => slots.extend_native(texts, float::parse::<f32>),
+            SqlType::Double => slots.extend_native(texts, float::parse::<f64>),
             SqlType::Decimal { precision, scale } => {
                 slots.extend_native(texts, |text| parse_decimal(text, precision, scale))
             }
