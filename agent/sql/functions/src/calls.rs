@@ -5,7 +5,7 @@ use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
 use crate::comparison::comparison_operator;
 use crate::kernels::{CATALOG, Overload, folded};
-use crate::numbers::decimal;
+use crate::numbers::{decimal, numeric};
 use crate::types::{Category, Unresolved, resolve};
 use crate::{Coercion, Environment, Typed, aggregates, series, windows};
 
@@ -81,6 +81,7 @@ impl Environment {
         }
         match decimal::function(name, &arguments) {
             Some(result) => Ok(result),
+            None if name == "round" => self.overloaded(name, arguments, false).map(numeric::with_exact_product),
             None => self.overloaded(name, arguments, false),
         }
     }
@@ -176,8 +177,8 @@ const ADD_CASTS: &str = "You might need to add explicit type casts.";
 
 /// 42883, or 0A000 if PostgreSQL has a function of this name and we have none.
 pub(crate) fn no_function(name: &str, arguments: &[Typed]) -> Error {
-    if is_missing(name) {
-        return Error::unsupported(format!("function {name}"));
+    if is_missing(name, arguments.len()) {
+        return Error::unsupported(format!("function {}", signature(name, arguments)));
     }
     Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", signature(name, arguments)))
         .with_hint(format!("No function matches the given name and argument types. {ADD_CASTS}"))
@@ -196,12 +197,13 @@ pub(crate) fn ambiguous(message: String) -> Error {
         .with_hint(format!("Could not choose a best candidate. {ADD_CASTS}"))
 }
 
-fn is_missing(name: &str) -> bool {
-    include_str!("missing_functions.txt")
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .flat_map(str::split_whitespace)
-        .any(|missing| missing.strip_suffix('*').map_or(missing == name, |prefix| name.starts_with(prefix)))
+fn is_missing(name: &str, argument_count: usize) -> bool {
+    let form = format!("{name}/{argument_count}");
+    let lines = include_str!("missing_functions.txt").lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace).any(|missing| match missing.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => missing == name || missing == form,
+    })
 }
 
 pub(crate) fn signature(name: &str, arguments: &[Typed]) -> String {

@@ -9,7 +9,7 @@ use crate::calls::no_operator;
 use crate::kernels::Timestamp;
 use crate::numbers::decimal;
 use crate::typed::check_copies;
-use crate::types::{Category, unmodified};
+use crate::types::{Category, without_modifiers};
 use crate::{Coercion, Environment, Typed, can_cast, common_type, comparable};
 
 pub(crate) fn comparison_operator(name: &str) -> Option<Operator> {
@@ -64,7 +64,9 @@ impl Environment {
         let types = std::iter::once(&value).chain(&constants).map(|item| &item.ty);
         let mut tests = Vec::new();
         match common_type("IN", types) {
-            Ok(ty) if constants.len() > 1 => tests.push(self.among_constants(&value, constants, &unmodified(&ty))?),
+            Ok(ty) if constants.len() > 1 => {
+                tests.push(self.among_constants(&value, constants, &without_modifiers(&ty))?)
+            }
             _ => others.extend(constants),
         }
         check_copies(&value.expr, tests.len() + others.len())?;
@@ -151,7 +153,7 @@ fn operator_name(operator: Operator) -> &'static str {
 /// The type in which two values are compared.
 pub(crate) fn comparison_type(operator: &str, left: &SqlType, right: &SqlType) -> Result<SqlType> {
     use SqlType::*;
-    Ok(match (unmodified(left), unmodified(right)) {
+    Ok(match (without_modifiers(left), without_modifiers(right)) {
         (Char(_), Char(_) | Varchar(_) | Unknown) | (Varchar(_) | Unknown, Char(_)) => Char(None),
         (Text | Varchar(_) | Char(_) | Unknown, Text | Varchar(_) | Char(_) | Unknown) => Text,
         (Unknown, known) | (known, Unknown) => known,

@@ -47,7 +47,7 @@ impl Environment {
     fn null_if(&self, value: Typed, other: Typed) -> Result<Typed> {
         use SqlType::*;
         let compared = comparison::comparison_type("=", &value.ty, &other.ty)?;
-        let keeps_type = crate::types::unmodified(&value.ty) == compared
+        let keeps_type = crate::types::without_modifiers(&value.ty) == compared
             || matches!(value.ty, Real | Date | Timestamp(_))
             || value.ty.is_integer() && compared.is_integer();
         let ty = if keeps_type { value.ty.clone() } else { compared };

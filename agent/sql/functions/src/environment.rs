@@ -54,6 +54,14 @@ impl Environment {
             ("current_user" | "session_user" | "current_role" | "user", []) => Typed::text(&self.user),
             ("current_database" | "current_catalog", []) => Typed::text(&self.database),
             ("current_schema", []) => Typed::text("public"),
+            ("current_schemas", [with_implicit]) => {
+                let condition = self.condition(name, with_implicit.clone())?;
+                let schemas = |names| self.implicit(Typed::string(names), &SqlType::Array(Box::new(SqlType::Text)));
+                self.case(
+                    vec![(condition.clone(), schemas("{pg_catalog,public}")?), (!condition, schemas("{public}")?)],
+                    None,
+                )?
+            }
             ("pg_backend_pid", []) => Typed::integer(self.backend_pid),
             ("pg_is_in_recovery", []) => Typed::boolean(false),
             ("version", []) => Typed::text(concat!("PostgreSQL 15.0 (Gridiron ", env!("CARGO_PKG_VERSION"), ")")),

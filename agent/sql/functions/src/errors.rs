@@ -38,7 +38,11 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         }
         DataFusionError::NotImplemented(cause) => Error::new(SqlState::FEATURE_NOT_SUPPORTED, cause),
         DataFusionError::IoError(cause) => Error::io("could not use a temporary file", cause),
-        DataFusionError::ArrowError(cause, _) => from_arrow(cause),
+        DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::OffsetOverflowError(_)) => {
+            batch_too_large()
+        }
+        // Arrow panics when it is asked to repeat a long constant for every row.
+        other if other.to_string().contains("panicked with message \"offset overflow\"") => batch_too_large(),
         other => Error::internal(other),
     }
 }
@@ -48,13 +52,8 @@ fn decode(text: &str) -> Option<Error> {
     postcard::from_bytes(&hex::decode(encoded).ok()?).ok()
 }
 
-fn from_arrow(error: &ArrowError) -> Error {
-    match error {
-        ArrowError::OffsetOverflowError(_) => {
-            Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "a batch of rows holds more than 2 GiB in one column")
-        }
-        other => Error::internal(other),
-    }
+fn batch_too_large() -> Error {
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "a batch of rows would hold more than 2 GiB in one column")
 }
 
 /// Turns a library's result into ours.

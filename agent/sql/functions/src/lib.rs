@@ -34,5 +34,5 @@ pub use kernels::scalar_functions;
 pub use series::Series;
 pub use text::PatternSyntax;
 pub use typed::{Typed, parameter_type};
-pub use types::{Coercion, can_cast, common_type, comparable, compares_natively};
+pub use types::{Coercion, can_cast, common_type, comparable, compares_natively, without_modifiers};
 pub use windows::{FrameBound, Window, window_functions};

@@ -24,7 +24,7 @@ use crate::{Environment, Typed};
 const GENERATE_SERIES: &str = "generate_series";
 
 pub(crate) const NAMES: &[&str] =
-    &[GENERATE_SERIES, "generate_subscripts", "unnest", "string_to_table", "regexp_split_to_table"];
+    &[GENERATE_SERIES, "generate_subscripts", "unnest", "string_to_table", "regexp_split_to_table", "regexp_matches"];
 
 /// Rows that are made as they are read: `value` is an expression over the columns of `plan`.
 pub struct Series {
@@ -42,6 +42,7 @@ impl Environment {
             ("generate_subscripts", [_, _]) => {
                 self.overloaded(GENERATE_SERIES, vec![Typed::integer(1), self.call("array_length", arguments)?], false)
             }
+            ("regexp_matches", [_, _, ..]) => self.with_defaults(name, &arguments, &[""]),
             ("string_to_table", _) => self.call("string_to_array", arguments),
             ("regexp_split_to_table", _) => self.call("regexp_split_to_array", arguments),
             _ => Err(no_function(name, &arguments)),

@@ -33,7 +33,7 @@ pub(super) trait Reducer: Debug + Send + Sync + 'static {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn absorb<R: Reducer>(state: &mut Option<R::State>, later: R::State) -> Result<()> {
     match state {
         Some(earlier) => *earlier = R::combine(*earlier, later)?,

@@ -26,7 +26,7 @@ use crate::arrays::{array_of, element_of};
 use crate::calls::{ambiguous, no_function, signature};
 use crate::conditional::only_if;
 use crate::kernels::{Catalog, apply, calls_kernel};
-use crate::types::{unmodified, without_padding};
+use crate::types::{without_modifiers, without_padding};
 use crate::{Environment, Typed, comparable};
 
 #[rustfmt::skip]
@@ -260,7 +260,7 @@ impl Aggregation<'_> {
     fn spread(&self, value: Typed) -> Result<Typed> {
         let name = &self.call.name;
         let options = [lit(!name.ends_with("_pop")), lit(name.starts_with("stddev"))];
-        let (kernel, reducer, value, ty) = match unmodified(&value.ty) {
+        let (kernel, reducer, value, ty) = match without_modifiers(&value.ty) {
             SqlType::Numeric => ("exact_spread", "exact_moments", value.expr, SqlType::Numeric),
             ty if ty.is_integer() => {
                 let decimal = self.environment.implicit(value, &SqlType::Decimal { precision: 19, scale: 0 })?;

@@ -38,7 +38,7 @@ macro_rules! reducers {
                 type Value = $value;
                 type State = $state;
 
-                #[inline]
+                #[inline(always)]
                 fn combine($earlier: $state, $later: $state) -> Result<$state> {
                     $combine
                 }

@@ -17,7 +17,7 @@ use crate::environment::awaiting_parameters;
 use crate::errors::OrOurs;
 use crate::kernels::{Catalog, apply};
 use crate::typed::check_copies;
-use crate::types::{unmodified, widen, without_padding};
+use crate::types::{widen, without_modifiers, without_padding};
 use crate::{Coercion, Environment, Typed, common_type};
 
 pub(crate) fn register(catalog: &mut Catalog) {
@@ -176,7 +176,7 @@ impl Environment {
             .iter()
             .enumerate()
             .map(|(at, value)| element_of(value).filter(|_| at == array_at).unwrap_or(&value.ty));
-        let element = unmodified(&common_type(name, types).map_err(|_| no_function(name, arguments))?);
+        let element = without_modifiers(&common_type(name, types).map_err(|_| no_function(name, arguments))?);
         let array = array_of(element.clone())?;
         let mut parameters = vec![element; arguments.len()];
         parameters[array_at] = array.clone();

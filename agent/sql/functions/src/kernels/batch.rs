@@ -85,6 +85,7 @@ impl Batch {
 pub(crate) fn reader<'a, T: Input<'a>>(argument: &'a ArrayRef) -> impl Fn(usize) -> T {
     let mask = if argument.len() == 1 { 0 } else { usize::MAX };
     let read = T::reader(argument.as_ref());
+    #[inline(always)]
     move |row| read(row & mask)
 }
 

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BinaryBuilder, BooleanBuilder, FixedSizeBinaryArray, ListArray, NullBufferBuilder,
+    Array, ArrayRef, AsArray, BinaryBuilder, BooleanArray, FixedSizeBinaryArray, ListArray, NullBufferBuilder,
     PrimitiveArray, StringBuilder,
 };
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    IntervalMonthDayNano, IntervalMonthDayNanoType, Time64MicrosecondType, TimestampMicrosecondType,
 };
+use gridiron_shared::types::NUMERIC_BYTES;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 use gridiron_values::Numeric;
 use uuid::Uuid;
@@ -120,7 +121,8 @@ macro_rules! primitives {
                 ty: &DataType,
                 mut compute: impl FnMut(usize) -> Result<Option<Self>>,
             ) -> Result<ArrayRef> {
-                collect_primitive::<$arrow>(rows, ty, |row| compute(row)?.map($write).transpose())
+                let (values, nulls) = gather(rows, |row| compute(row)?.map($write).transpose())?;
+                Ok(Arc::new(PrimitiveArray::<$arrow>::new(values.into(), nulls).with_data_type(ty.clone())))
             }
         }
     )*};
@@ -141,20 +143,25 @@ primitives! {
     Interval as IntervalMonthDayNanoType: Interval::from_arrow, Interval::to_arrow;
 }
 
+/// The rows' values, with the default in place of a NULL, and which of them are NULL.
 #[inline]
-fn collect_primitive<T: ArrowPrimitiveType>(
+fn gather<T: Default + Copy>(
     rows: usize,
-    ty: &DataType,
-    mut compute: impl FnMut(usize) -> Result<Option<T::Native>>,
-) -> Result<ArrayRef> {
-    let mut values = Vec::with_capacity(rows);
-    let mut nulls = NullBufferBuilder::new(rows);
-    for row in 0..rows {
-        let value = compute(row)?;
-        nulls.append(value.is_some());
-        values.push(value.unwrap_or_default());
+    mut compute: impl FnMut(usize) -> Result<Option<T>>,
+) -> Result<(Vec<T>, Option<NullBuffer>)> {
+    let mut values = vec![T::default(); rows];
+    let mut validity: Option<Vec<bool>> = None;
+    for (row, slot) in values.iter_mut().enumerate() {
+        match compute(row)? {
+            Some(value) => *slot = value,
+            None => validity.get_or_insert_with(|| vec![true; rows])[row] = false,
+        }
     }
-    Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(ty.clone())))
+    Ok((values, validity.map(|validity| pack(&validity).into())))
+}
+
+fn pack(bits: &[bool]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(bits.len(), |index| bits[index])
 }
 
 impl<'a> Input<'a> for bool {
@@ -165,12 +172,10 @@ impl<'a> Input<'a> for bool {
 }
 
 impl Output for bool {
-    fn collect(rows: usize, _: &DataType, mut compute: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
-        let mut builder = BooleanBuilder::with_capacity(rows);
-        for row in 0..rows {
-            builder.append_option(compute(row)?);
-        }
-        Ok(Arc::new(builder.finish()))
+    #[inline]
+    fn collect(rows: usize, _: &DataType, compute: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+        let (values, nulls) = gather(rows, compute)?;
+        Ok(Arc::new(BooleanArray::new(pack(&values), nulls)))
     }
 }
 
@@ -178,39 +183,33 @@ impl Output for bool {
 impl<'a> Input<'a> for Numeric {
     #[inline]
     fn reader(array: &'a dyn Array) -> impl Fn(usize) -> Self {
-        let source = array.as_primitive_opt::<Decimal128Type>().ok_or_else(|| array.as_fixed_size_binary());
+        let source = match array.as_primitive_opt::<Decimal128Type>() {
+            Some(decimals) => Ok((&decimals.values()[..], decimals.scale() as u8)),
+            None => Err(array.as_fixed_size_binary().value_data().as_chunks::<NUMERIC_BYTES>().0),
+        };
+        #[inline(always)]
         move |row| match source {
             // Only the slot of a NULL can be out of range.
-            Ok(decimals) => Numeric::new(decimals.value(row), decimals.scale() as u8).unwrap_or(Numeric::NaN),
-            Err(bare) => Numeric::decode(bare.value(row)),
+            Ok((coefficients, scale)) => Numeric::new(coefficients[row], scale).unwrap_or(Numeric::NaN),
+            Err(bare) => Numeric::decode(&bare[row]),
         }
     }
 }
 
 impl Output for Numeric {
     fn collect(rows: usize, _: &DataType, mut compute: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
-        collect_fixed(rows, |row| Ok(compute(row)?.map(Numeric::encode)))
+        fixed_width(gather(rows, |row| Ok(compute(row)?.map(Numeric::encode)))?)
     }
 }
 
 impl Output for Uuid {
     fn collect(rows: usize, _: &DataType, mut compute: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
-        collect_fixed(rows, |row| Ok(compute(row)?.map(Uuid::into_bytes)))
+        fixed_width(gather(rows, |row| Ok(compute(row)?.map(Uuid::into_bytes)))?)
     }
 }
 
-fn collect_fixed<const BYTES: usize>(
-    rows: usize,
-    mut compute: impl FnMut(usize) -> Result<Option<[u8; BYTES]>>,
-) -> Result<ArrayRef> {
-    let mut values = Vec::with_capacity(rows);
-    let mut nulls = NullBufferBuilder::new(rows);
-    for row in 0..rows {
-        let value = compute(row)?;
-        nulls.append(value.is_some());
-        values.push(value.unwrap_or([0; BYTES]));
-    }
-    Ok(Arc::new(FixedSizeBinaryArray::try_new(BYTES as i32, values.into_flattened().into(), nulls.finish()).or_ours()?))
+fn fixed_width<const BYTES: usize>((values, nulls): (Vec<[u8; BYTES]>, Option<NullBuffer>)) -> Result<ArrayRef> {
+    Ok(Arc::new(FixedSizeBinaryArray::try_new(BYTES as i32, values.into_flattened().into(), nulls).or_ours()?))
 }
 
 impl<'a> Input<'a> for &'a str {

@@ -19,11 +19,10 @@ pub(super) fn elementwise<T: ArrowPrimitiveType>(
     let arguments @ [left, right] = batch.leading()?;
     let nulls = batch.nulls(arguments);
     let (lefts, rights): (&[_], &[_]) = (left.as_primitive::<T>().values(), right.as_primitive::<T>().values());
-    let mut values = vec![T::default_value(); batch.rows];
-    let is_in_doubt = match (lefts, rights) {
-        ([left], _) => fill(&mut values, rights.iter().map(|right| quick(*left, *right))),
-        (_, [right]) => fill(&mut values, lefts.iter().map(|left| quick(*left, *right))),
-        _ => fill(&mut values, lefts.iter().zip(rights).map(|(left, right)| quick(*left, *right))),
+    let (mut values, is_in_doubt) = match (lefts, rights) {
+        ([left], _) => unzip(rights.iter().map(|right| quick(*left, *right))),
+        (_, [right]) => unzip(lefts.iter().map(|left| quick(*left, *right))),
+        _ => unzip(lefts.iter().zip(rights).map(|(left, right)| quick(*left, *right))),
     };
     if is_in_doubt {
         for row in (0..batch.rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
@@ -34,13 +33,14 @@ pub(super) fn elementwise<T: ArrowPrimitiveType>(
 }
 
 #[inline]
-fn fill<T>(values: &mut [T], results: impl Iterator<Item = (T, bool)>) -> bool {
+fn unzip<T>(results: impl Iterator<Item = (T, bool)>) -> (Vec<T>, bool) {
     let mut is_in_doubt = false;
-    for (slot, (value, doubt)) in values.iter_mut().zip(results) {
-        *slot = value;
+    let values = results.map(|(value, doubt)| {
         is_in_doubt |= doubt;
-    }
-    is_in_doubt
+        value
+    });
+    let values = values.collect();
+    (values, is_in_doubt)
 }
 
 /// Declares an operator on two values of one type, whose result is of that type too.

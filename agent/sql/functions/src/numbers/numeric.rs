@@ -2,12 +2,15 @@
 
 use std::cmp::Ordering;
 
+use datafusion::logical_expr::{Expr, lit};
 use gridiron_shared::{Result, bail};
 use gridiron_values::Numeric;
+use gridiron_values::limits::MAX_NUMERIC_SCALE_DIGITS;
 
 use super::wide::Wide;
 use super::{decimal, division_by_zero, float, integer, too_many_digits};
-use crate::kernels::Catalog;
+use crate::Typed;
+use crate::kernels::{Catalog, apply};
 
 /// The significant digits that an inexact result has at least.
 pub(super) const INEXACT_DIGITS: i32 = 16;
@@ -39,6 +42,31 @@ pub(super) fn register(catalog: &mut Catalog) {
             width_bucket(value, low, high, count)?
         }
     }
+    declare! { catalog.hidden:
+        "round_product"(left: Numeric, right: Numeric, decimals: i32) -> Numeric {
+            round_product(left, right, decimals)?
+        }
+    }
+}
+
+/// Makes `round(a * b, n)` one step, since the product of two quotients has too many digits until it is rounded.
+pub(crate) fn with_exact_product(rounding: Typed) -> Typed {
+    let Expr::ScalarFunction(round) = &rounding.expr else { return rounding };
+    match round.args.split_first() {
+        Some((Expr::ScalarFunction(product), decimals)) if product.name() == "multiply_numeric_numeric" => {
+            let arguments = product.args.iter().cloned().chain([decimals.first().cloned().unwrap_or(lit(0))]);
+            Typed::new(apply("round_product", arguments.collect()), rounding.ty)
+        }
+        _ => rounding,
+    }
+}
+
+fn round_product(left: Numeric, right: Numeric, decimals: i32) -> Result<Numeric> {
+    let product = multiply(left, right).or_else(|error| {
+        let (left, right) = Wide::finite(left).zip(Wide::finite(right)).ok_or(error)?;
+        (&left * &right).truncated(decimals.clamp(0, MAX_NUMERIC_SCALE_DIGITS.into()) as u32 + 1).narrow()
+    })?;
+    round(product, decimals, Rounding::Nearest)
 }
 
 #[inline]
@@ -48,7 +76,7 @@ pub(crate) fn parts(number: Numeric) -> Option<(i128, u32)> {
 }
 
 /// The number, or 22003 if the coefficient has overflowed.
-#[inline]
+#[inline(always)]
 pub(crate) fn finite(coefficient: Option<i128>, scale: u32) -> Result<Numeric> {
     let coefficient = decimal::within_limit(coefficient.ok_or_else(too_many_digits)?)?;
     Numeric::new(coefficient, u8::try_from(scale).map_err(|_| too_many_digits())?)
@@ -98,8 +126,15 @@ fn aligned(left: (i128, u32), right: (i128, u32)) -> Result<(i128, i128, u32)> {
     Ok((left, right, scale))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn add(left: Numeric, right: Numeric) -> Result<Numeric> {
+    match (parts(left), parts(right)) {
+        (Some(left), Some(right)) if left.1 == right.1 => finite(left.0.checked_add(right.0), left.1),
+        _ => add_unlike(left, right),
+    }
+}
+
+fn add_unlike(left: Numeric, right: Numeric) -> Result<Numeric> {
     let (Some(left), Some(right)) = (parts(left), parts(right)) else {
         return Ok(special(sign_as_float(left) + sign_as_float(right)));
     };

@@ -48,7 +48,7 @@ impl Environment {
     }
 
     /// Calls a function of two arguments and some optional ones.
-    fn with_defaults(&self, name: &str, arguments: &[Typed], defaults: &[&str]) -> Result<Typed> {
+    pub(crate) fn with_defaults(&self, name: &str, arguments: &[Typed], defaults: &[&str]) -> Result<Typed> {
         let omitted = defaults.iter().skip(arguments.len() - 2).map(|default| Typed::string(*default));
         self.overloaded(name, arguments.iter().cloned().chain(omitted).collect(), false)
     }

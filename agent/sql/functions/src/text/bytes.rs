@@ -7,7 +7,7 @@ use gridiron_values::{ColumnBuilder, Format, Settings};
 use md5::Md5;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
-use super::strings::substring_bounds;
+use super::strings::{overlay_bounds, substring_bounds};
 use crate::kernels::{Catalog, reader};
 use crate::numbers::integer::narrow;
 
@@ -25,6 +25,8 @@ pub(super) fn register(catalog: &mut Catalog) {
             let rest = after(bytes, skipped);
             rest.get(..count as usize).unwrap_or(rest)
         }
+        "overlay"(bytes: &[u8], new: &[u8], from: i32) -> Vec<u8> { overlay(bytes, new, from, new.len() as i32)? }
+        "overlay"(bytes: &[u8], new: &[u8], from: i32, count: i32) -> Vec<u8> { overlay(bytes, new, from, count)? }
         "position"(bytes: &[u8], part: &[u8]) -> i32 { memchr::memmem::find(bytes, part).map_or(0, |at| at as i32 + 1) }
         "btrim"(bytes: &[u8], set: &[u8]) -> &[u8] { trim_end(trim_start(bytes, set), set) }
         "ltrim"(bytes: &[u8], set: &[u8]) -> &[u8] { trim_start(bytes, set) }
@@ -60,6 +62,11 @@ pub(super) fn register(catalog: &mut Catalog) {
 
 fn after(bytes: &[u8], skipped: i64) -> &[u8] {
     bytes.get(skipped.max(0) as usize..).unwrap_or_default()
+}
+
+fn overlay(bytes: &[u8], new: &[u8], from: i32, count: i32) -> Result<Vec<u8>> {
+    let (kept, resumed) = overlay_bounds(from, count)?;
+    Ok([bytes.get(..kept as usize).unwrap_or(bytes), new, after(bytes, resumed)].concat())
 }
 
 fn trim_start<'a>(bytes: &'a [u8], set: &[u8]) -> &'a [u8] {

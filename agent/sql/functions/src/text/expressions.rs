@@ -48,6 +48,16 @@ pub(super) fn register(catalog: &mut Catalog) {
         "regexp_split_to_array"(text: &str, pattern: &str, flags: &str) -> Texts {
             single(pattern, flags)?.split(text)?
         }
+        "regexp_matches"(text: &str, pattern: &str, flags: &str) -> Vec<Option<Texts>> {
+            let expression = compiled(pattern, flags)?;
+            let wanted = if expression.flags.is_global { usize::MAX } else { 1 };
+            let mut elements = 0;
+            let all = expression.matches(text, Some(0)).take(wanted).map(|(_, captures)| {
+                elements += captures.group_len();
+                check_elements(elements).map(|_| Some(groups(text, &captures)))
+            });
+            all.collect::<Result<_>>()?
+        }
         "regexp_count"(text: &str, pattern: &str, start: i32, flags: &str) -> i32 {
             single(pattern, flags)?.matches(text, start_offset(text, start)?).count() as i32
         }
@@ -84,7 +94,9 @@ fn compiled(pattern: &str, flags: &str) -> Result<Rc<Expression>> {
         static RECENT: RefCell<Vec<(String, String, Rc<Expression>)>> = const { RefCell::new(Vec::new()) };
     }
     RECENT.with_borrow_mut(|recent| {
-        if let Some((.., expression)) = recent.iter().find(|entry| entry.0 == pattern && entry.1 == flags) {
+        // Flags are mostly empty, which memcmp is slow to compare.
+        let found = recent.iter().find(|entry| entry.0 == pattern && entry.1.bytes().eq(flags.bytes()));
+        if let Some((.., expression)) = found {
             return Ok(expression.clone());
         }
         let expression = Rc::new(Expression::compile(pattern, Flags::default().with(flags)?)?);
@@ -150,11 +162,8 @@ impl Expression {
         })
     }
 
-    /// The groups of the first match, or the whole of it if there are none.
     fn groups<'a>(&self, text: &'a str) -> Option<Texts<'a>> {
-        let captures = self.find(text, 0)?;
-        let groups = captures.iter().skip(usize::from(captures.group_len() > 1));
-        Some(groups.map(|group| Some(&text[group?.range()])).collect())
+        Some(groups(text, &self.find(text, 0)?))
     }
 
     fn locate(&self, text: &str, start: i32, nth: i32, group: i32) -> Result<Option<Range<usize>>> {
@@ -182,6 +191,11 @@ impl Expression {
         fields.push(Some(&text[field_start..]));
         Ok(fields)
     }
+}
+
+/// The groups of a match, or the whole of it if there are none.
+fn groups<'a>(text: &'a str, captures: &Captures) -> Texts<'a> {
+    captures.iter().skip(usize::from(captures.group_len() > 1)).map(|group| Some(&text[group?.range()])).collect()
 }
 
 /// The part of the text between the escaped double quotes of a SIMILAR TO pattern. What is before it is kept short.

@@ -184,14 +184,17 @@ impl LikePattern {
 
 impl Stretch {
     fn strip_from_start<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let rest = text.strip_prefix(self.literals[0].as_str())?;
-        self.literals[1..].iter().try_fold(rest, |rest, literal| without_first(rest)?.strip_prefix(literal.as_str()))
+        self.strip_after_first_literal(strip_start(text, &self.literals[0])?)
+    }
+
+    fn strip_after_first_literal<'a>(&self, text: &'a str) -> Option<&'a str> {
+        self.literals[1..].iter().try_fold(text, |rest, literal| strip_start(without_first(rest)?, literal))
     }
 
     fn skip_past<'a>(&self, mut text: &'a str) -> Option<&'a str> {
         loop {
             text = &text[self.first_literal.find(text.as_bytes())?..];
-            match self.strip_from_start(text) {
+            match self.strip_after_first_literal(&text[self.literals[0].len()..]) {
                 None => text = without_first(text)?,
                 rest => return rest,
             }
@@ -199,11 +202,20 @@ impl Stretch {
     }
 
     fn ends(&self, text: &str) -> bool {
-        let strip =
-            |rest: &str, literal: &String| rest.strip_suffix(literal.as_str())?.strip_suffix(|_| true).map(str::len);
-        let end = self.literals[1..].iter().rev().try_fold(text.len(), |end, literal| strip(&text[..end], literal));
-        end.is_some_and(|end| text[..end].ends_with(self.literals[0].as_str()))
+        let mut later_literals = self.literals[1..].iter().rev();
+        let rest = later_literals.try_fold(text, |rest, literal| strip_end(rest, literal)?.strip_suffix(|_| true));
+        rest.is_some_and(|rest| strip_end(rest, &self.literals[0]).is_some())
     }
+}
+
+// An empty String points at no memory, and glibc's memcmp is slow to compare even nothing there.
+
+fn strip_start<'a>(text: &'a str, literal: &str) -> Option<&'a str> {
+    if literal.is_empty() { Some(text) } else { text.strip_prefix(literal) }
+}
+
+fn strip_end<'a>(text: &'a str, literal: &str) -> Option<&'a str> {
+    if literal.is_empty() { Some(text) } else { text.strip_suffix(literal) }
 }
 
 fn without_first(text: &str) -> Option<&str> {

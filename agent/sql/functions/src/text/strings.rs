@@ -147,10 +147,15 @@ fn translate(text: &str, from: &str, to: &str) -> String {
     text.chars().filter_map(|character| table.get(&character).copied().unwrap_or(Some(character))).collect()
 }
 
+/// How many to keep before what `overlay` puts in, and how many to skip before the rest.
+pub(super) fn overlay_bounds(from: i32, count: i32) -> Result<(i64, i64)> {
+    let (_, kept) = substring_bounds(1, from.saturating_sub(1))?;
+    Ok((kept, i64::from(narrow::<i32>(i128::from(from) + i128::from(count))?) - 1))
+}
+
 fn overlay(text: &str, new: &str, from: i32, count: i32) -> Result<String> {
-    let (_, before) = substring_bounds(1, from.saturating_sub(1))?;
-    let after = narrow::<i32>(i128::from(from) + i128::from(count))?;
-    Ok([split_at_character(text, before).0, new, split_at_character(text, i64::from(after) - 1).1].concat())
+    let (kept, resumed) = overlay_bounds(from, count)?;
+    Ok([split_at_character(text, kept).0, new, split_at_character(text, resumed).1].concat())
 }
 
 fn split_part<'a>(text: &'a str, delimiter: &str, field: i32) -> Result<&'a str> {

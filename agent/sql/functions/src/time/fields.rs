@@ -155,7 +155,7 @@ impl Source for Date {
         (Field::Day..=Field::DayOfYear).contains(&field)
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(self, field: Field, _: &Zone) -> Result<Option<Numeric>> {
         let days = self.0;
         if !calendar::is_finite_date(days) {

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, cast, lit};
 use gridiron_shared::{Error, Result, SqlType, bail};
 use gridiron_values::{ColumnBuilder, Format, oid};
 
-use super::{Coercion, can_cast, common_type, unmodified, without_padding};
+use super::{Coercion, can_cast, common_type, without_modifiers, without_padding};
 use crate::errors::OrOurs;
 use crate::kernels::{CATALOG, apply};
 use crate::numbers::decimal;
@@ -77,17 +77,17 @@ impl Environment {
     /// Gives a literal or a parameter the type `to`. It may lack the modifiers, which depend on the coercion.
     fn give_type(&self, value: Typed, to: &SqlType) -> Result<Typed> {
         match value.expr {
-            Expr::Placeholder(placeholder) => Ok(Typed::placeholder(placeholder.id, unmodified(to))),
+            Expr::Placeholder(placeholder) => Ok(Typed::placeholder(placeholder.id, without_modifiers(to))),
             Expr::Literal(ScalarValue::Utf8(Some(text)), _) => {
                 let ty = match to {
                     SqlType::Decimal { .. } => to.clone(),
                     SqlType::Char(_) => SqlType::Text,
-                    _ => unmodified(to),
+                    _ => without_modifiers(to),
                 };
                 let array = ColumnBuilder::single(&ty, &self.value_settings(), Format::Text, Some(text.as_bytes()))?;
                 Ok(Typed::literal(ScalarValue::try_from_array(&array, 0).or_ours()?, ty))
             }
-            text => self.cast(Typed::new(text, SqlType::Text), &unmodified(to), Coercion::Explicit),
+            text => self.cast(Typed::new(text, SqlType::Text), &without_modifiers(to), Coercion::Explicit),
         }
     }
 
@@ -117,10 +117,10 @@ impl Environment {
                 _ => value.expr,
             },
             (_, Time(Some(_)) | Timestamp(Some(_)) | TimestampTz(Some(_))) => {
-                self.cast(self.cast(value, &unmodified(to), coercion)?, to, coercion)?.expr
+                self.cast(self.cast(value, &without_modifiers(to), coercion)?, to, coercion)?.expr
             }
             (from, _) => {
-                let overload = CATALOG.find_cast(&unmodified(from), to);
+                let overload = CATALOG.find_cast(&without_modifiers(from), to);
                 let overload = overload.ok_or_else(|| Error::internal(format!("no cast from {from} to {to}")))?;
                 self.invoke(overload, vec![value.expr]).expr
             }

@@ -46,7 +46,7 @@ pub(super) fn is_preferred(ty: &SqlType) -> bool {
 }
 
 /// The type without its length, precision or scale.
-pub(crate) fn unmodified(ty: &SqlType) -> SqlType {
+pub fn without_modifiers(ty: &SqlType) -> SqlType {
     match ty {
         SqlType::Decimal { .. } => SqlType::Numeric,
         SqlType::Varchar(_) => SqlType::Varchar(None),
@@ -54,13 +54,13 @@ pub(crate) fn unmodified(ty: &SqlType) -> SqlType {
         SqlType::Time(_) => SqlType::Time(None),
         SqlType::Timestamp(_) => SqlType::Timestamp(None),
         SqlType::TimestampTz(_) => SqlType::TimestampTz(None),
-        SqlType::Array(element) => SqlType::Array(Box::new(unmodified(element))),
+        SqlType::Array(element) => SqlType::Array(Box::new(without_modifiers(element))),
         _ => ty.clone(),
     }
 }
 
 pub fn can_cast(from: &SqlType, to: &SqlType, coercion: Coercion) -> bool {
-    needed_coercion(&unmodified(from), &unmodified(to)).is_some_and(|needed| needed <= coercion)
+    needed_coercion(&without_modifiers(from), &without_modifiers(to)).is_some_and(|needed| needed <= coercion)
 }
 
 fn needed_coercion(from: &SqlType, to: &SqlType) -> Option<Coercion> {
@@ -104,7 +104,7 @@ pub fn common_type<'a>(clause: &str, types: impl IntoIterator<Item = &'a SqlType
     if let Some(stranger) = types.iter().find(|ty| !can_cast(ty, chosen, Coercion::Implicit)) {
         bail!(CANNOT_COERCE, "{clause} could not convert type {} to {}", stranger.name(), chosen.name());
     }
-    let shared = unmodified(chosen);
+    let shared = without_modifiers(chosen);
     Ok(if shared == SqlType::Numeric { shared_decimal(&types).unwrap_or(shared) } else { shared })
 }
 

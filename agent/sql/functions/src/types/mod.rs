@@ -7,8 +7,8 @@ mod conversions;
 mod overloads;
 
 pub(crate) use casts::widen;
-pub(crate) use coercion::{Category, unmodified};
-pub use coercion::{Coercion, can_cast, common_type};
+pub(crate) use coercion::Category;
+pub use coercion::{Coercion, can_cast, common_type, without_modifiers};
 pub use comparable::{comparable, compares_natively};
 pub(crate) use comparable::{comparable_array, without_padding};
 pub(crate) use overloads::{Unresolved, resolve};

@@ -3,7 +3,7 @@
 use gridiron_shared::SqlType;
 
 use super::coercion::is_preferred;
-use super::{Category, Coercion, can_cast, unmodified};
+use super::{Category, Coercion, can_cast, without_modifiers};
 use crate::kernels::Overload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub(crate) fn resolve<'a>(
     arguments: &[&SqlType],
     is_operator: bool,
 ) -> Result<&'a Overload, Unresolved> {
-    let types: Vec<SqlType> = arguments.iter().map(|ty| unmodified(ty)).collect();
+    let types: Vec<SqlType> = arguments.iter().map(|ty| without_modifiers(ty)).collect();
     let assumed = match types.as_slice() {
         [SqlType::Unknown, known] | [known, SqlType::Unknown] if is_operator => vec![known.clone(), known.clone()],
         _ => types.clone(),
