@@ -22,7 +22,7 @@ use gridiron_shared::{Error, Result, SqlState, bail};
 
 use crate::distribution::Network;
 use crate::estimates::Statistics;
-use crate::expressions::deferred_error;
+use crate::expressions::{deferred_error, unknown_value};
 use crate::planner::{PhysicalPlan, Planner};
 use crate::sources::{batches_source, stored_tables};
 use crate::{QueryOptions, Rows, explain, optimizer};
@@ -176,10 +176,10 @@ impl Query {
         };
         let expression = match self.consume(two_rows.map_err(from_datafusion)?, keep).await {
             Ok(lines) => {
-                let name = self.describe_subquery("Subquery", lines);
+                let number = self.describe_subquery("Subquery", lines);
                 match value {
                     Some(value) => Ok(lit(value)),
-                    None if self.purpose == Purpose::Explain => deferred_error(&Error::internal(name), data_type),
+                    None if self.purpose == Purpose::Explain => unknown_value(number, data_type),
                     None => ScalarValue::try_new_null(data_type).map(lit),
                 }
             }
@@ -189,11 +189,12 @@ impl Query {
         expression.map_err(from_datafusion)
     }
 
-    fn describe_subquery(&mut self, kind: &str, lines: Vec<String>) -> String {
-        let name = format!("{kind} {}", self.finished.len() + 1);
-        self.subquery_lines.push(format!("{name}, run first:"));
+    /// Returns the subquery's number.
+    fn describe_subquery(&mut self, kind: &str, lines: Vec<String>) -> usize {
+        let number = self.finished.len() + 1;
+        self.subquery_lines.push(format!("{kind} {number}, run first:"));
         self.subquery_lines.extend(lines.iter().map(|line| format!("  {line}")));
-        name
+        number
     }
 
     fn put_results(&self, node: LogicalPlan) -> PlanResult<Transformed<LogicalPlan>> {

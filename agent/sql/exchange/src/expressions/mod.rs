@@ -17,7 +17,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use gridiron_functions::from_datafusion;
 
-pub(crate) use self::raise::{RAISE, deferred_error};
+pub(crate) use self::raise::{RAISE, deferred_error, unknown_value};
 pub(crate) use self::short_circuit::ShortCircuit;
 use self::short_circuit::{add_short_circuits, can_fail};
 

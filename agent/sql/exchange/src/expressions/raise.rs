@@ -1,4 +1,4 @@
-//! An error that is put off until a row needs the value that it stands for.
+//! What stands for a scalar subquery that has no value: one that failed, or that EXPLAIN has not run.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,16 +16,21 @@ pub(crate) fn deferred_error(error: &Error, data_type: &DataType) -> Result<Expr
     Ok(RAISE.call(vec![lit(ScalarValue::try_new_null(data_type)?), lit(text)]))
 }
 
+/// An expression of `data_type` that EXPLAIN shows with the subquery's number. It is NULL to the planner.
+pub(crate) fn unknown_value(number: usize, data_type: &DataType) -> Result<Expr> {
+    Ok(RAISE.call(vec![lit(ScalarValue::try_new_null(data_type)?), lit(number as u64)]))
+}
+
 pub(crate) static RAISE: LazyLock<Arc<ScalarUDF>> =
     LazyLock::new(|| Arc::new(ScalarUDF::from(Raise(Signature::any(2, Volatility::Immutable)))));
 
-/// Takes a NULL of the type that it stands for, and an error as JSON.
+/// Takes a NULL of the type that it stands for, and either an error as JSON or the subquery's number.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Raise(Signature);
 
 impl ScalarUDFImpl for Raise {
     fn name(&self) -> &str {
-        "failed_subquery"
+        "subquery"
     }
 
     fn signature(&self) -> &Signature {

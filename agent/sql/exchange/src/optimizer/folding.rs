@@ -8,7 +8,7 @@ use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjuncti
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::OptimizerConfig;
 
-use crate::expressions::constant_value;
+use crate::expressions::{RAISE, constant_value};
 
 /// Finding the terms that two conjunctions share takes the square of their number.
 const MAX_FACTORED_TERMS: usize = 64;
@@ -69,6 +69,7 @@ fn is_constant(expression: &Expr) -> bool {
         Expr::Literal(..) | Expr::Column(_) | Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
     );
     is_scalar
+        && !matches!(expression, Expr::ScalarFunction(call) if call.func == *RAISE)
         && !expression.is_volatile_node()
         && matches!(expression.apply_children(all_literals), Ok(TreeNodeRecursion::Continue))
 }

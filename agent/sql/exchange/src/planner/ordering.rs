@@ -7,11 +7,12 @@ use datafusion::common::{DFSchema, Result, ScalarValue, assert_or_internal_err, 
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, Limit, SortExpr, Window};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::InputOrderMode;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr, create_window_expr};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
 use super::Planner;
 use super::placed::{Placed, column_references};
@@ -36,10 +37,15 @@ impl Planner<'_> {
 
     pub(super) fn limit(&mut self, limit: &Limit, mut input: Placed) -> Result<Placed> {
         let (skip, fetch) = (row_count(limit.skip.as_deref())?.unwrap_or(0), row_count(limit.fetch.as_deref())?);
-        if let Some(fetch) = fetch
-            && (input.location.is_spread() || input.partitions() > 1)
-        {
-            input = input.map(|plan| Ok(Arc::new(LocalLimitExec::new(plan, skip + fetch))))?;
+        if let Some(needed) = fetch.map(|fetch| skip + fetch) {
+            // A filter holds its rows back until it has a whole batch, unless it knows that fewer will do.
+            let limited_filter =
+                input.plan.downcast_ref::<FilterExec>().and_then(|filter| filter.with_fetch(Some(needed)));
+            if let Some(filter) = limited_filter {
+                input.plan = filter;
+            } else if input.location.is_spread() || input.partitions() > 1 {
+                input.plan = Arc::new(LocalLimitExec::new(input.plan, needed));
+            }
         }
         if input.location.is_spread() {
             input = self.gather(input)?;
