@@ -73,6 +73,7 @@ impl Environment {
             Self::text_function,
             Self::time_function,
             Self::array_function,
+            Self::sleep_function,
         ];
         for family in families {
             if let Some(result) = family(self, name, &arguments)? {

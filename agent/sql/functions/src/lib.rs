@@ -19,6 +19,7 @@ mod errors;
 pub mod limits;
 mod numbers;
 mod series;
+mod sleep;
 mod text;
 mod time;
 mod typed;
