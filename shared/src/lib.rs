@@ -11,3 +11,6 @@ pub use error::{Error, Result, SqlState};
 pub use ids::{Epoch, NodeId, ShardId, TableId, Timestamp, TransactionId, Vote};
 pub use schema::{Column, Placement, Table};
 pub use types::SqlType;
+
+/// The file in a data directory that says that it holds a store.
+pub const STORE_FILE: &str = "store";

@@ -69,3 +69,21 @@ async fn a_late_fault_is_named_by_its_place_in_the_file_and_leaves_nothing() {
     cluster.console(0, &["load", &file("39998,x,1"), "--table", "t"]).await.success();
     assert_eq!(client.row("SELECT count(*), sum(amount) FROM t").await, "49998 49998");
 }
+
+#[tokio::test]
+async fn with_no_header_the_table_says_whether_a_last_separator_starts_a_column() {
+    let cluster = Cluster::start(1).await;
+    let client = cluster.connect(0).await;
+    client.run("CREATE TABLE two (id int, name text); CREATE TABLE three (id int, name text, note text)").await;
+    let load = async |table: &str, rows: String| {
+        let mut command = cluster.console_command(0);
+        command.args(["load", "-", "--no-header", "--table", table]);
+        finish_with_input(command, rows.as_bytes()).await
+    };
+    let rows: String = (1..=2000).map(|id| format!("{id}|ann|\n")).collect();
+    load("two", rows.clone()).await.success();
+    load("three", rows.clone()).await.success();
+    assert!(load("two", rows + "0|bo|late\n").await.failure().contains("line 2001 has 3 fields"));
+    assert_eq!(client.row("SELECT count(*), max(name) FROM two").await, "2000 ann");
+    assert_eq!(client.row("SELECT count(*), count(note) FROM three").await, "2000 0");
+}

@@ -78,15 +78,30 @@ async fn a_damaged_arena_fails_its_table_and_no_other() {
 }
 
 #[tokio::test]
-async fn an_agent_that_has_lost_a_shard_stops_rather_than_serve_it_empty() {
+async fn an_agent_that_has_lost_files_stops_and_has_all_its_rows_once_they_are_back() {
     let mut cluster = Cluster::start(1).await;
     cluster.connect(0).await.run(&format!("{TABLE}; {}", insert(1, 100))).await;
-    cluster.kill_all();
-    let agent = &mut cluster.agents[0];
-    fs::remove_file(agent.data_directory.join("shards/5.manifest")).unwrap();
-    agent.start();
-    assert!(!agent.exited().await.success());
-    assert!(agent.log().contains("lost shard 5"), "{}", agent.log());
+    let losses = [
+        (&["shards/5.manifest"][..], "lost shard 5"),
+        (&["store"], "it is missing"),
+        (&["store", "log", "shards"], "lost its store"),
+        (&["membership"], "identity.json"),
+    ];
+    for (names, complaint) in losses {
+        cluster.kill_all();
+        let agent = &mut cluster.agents[0];
+        let aside = agent.data_directory.with_extension("aside");
+        fs::create_dir_all(&aside).unwrap();
+        let places: Vec<_> =
+            names.iter().map(|name| (agent.data_directory.join(name), aside.join(name.replace('/', "-")))).collect();
+        places.iter().for_each(|(home, away)| fs::rename(home, away).unwrap());
+        agent.start();
+        assert!(!agent.exited().await.success());
+        assert!(agent.log().contains(complaint), "{}", agent.log());
+        places.iter().for_each(|(home, away)| fs::rename(away, home).unwrap());
+        cluster.start_all().await;
+        assert_eq!(cluster.connect(0).await.row("SELECT count(*) FROM t").await, "100");
+    }
 }
 
 #[tokio::test]

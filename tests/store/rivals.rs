@@ -21,6 +21,21 @@ async fn a_second_writer_of_a_key_learns_the_first_ones_outcome() {
 }
 
 #[tokio::test]
+async fn the_losers_of_a_race_for_the_same_rows_are_told_of_the_key() {
+    let cluster = Cluster::start(3).await;
+    let clients: Vec<_> =
+        [cluster.connect_to_each().await, cluster.connect_to_each().await].into_iter().flatten().collect();
+    clients[0].run(TABLE).await;
+    for (round, rows) in (0..).zip([3, 3, 50, 50, 50, 50, 5000]) {
+        let insert = insert(round * 10_000, round * 10_000 + rows);
+        let outcomes = futures::future::join_all(clients.iter().map(|client| client.answer(&insert))).await;
+        let codes: Vec<_> =
+            outcomes.iter().filter_map(|outcome| Some(outcome.as_ref().err()?.code()?.code())).collect();
+        assert_eq!(codes, ["23505"; 5]);
+    }
+}
+
+#[tokio::test]
 async fn a_deadlock_across_nodes_loses_one_transaction() {
     let cluster = Cluster::start(3).await;
     let clients = cluster.connect_to_each().await;

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use gridiron_shared::config::{Config, Secret, host_name};
-use gridiron_shared::{Error, NodeId, Result, SqlState, bail};
+use gridiron_shared::{Error, NodeId, Result, STORE_FILE, SqlState, bail};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, Serialize};
 
@@ -59,12 +59,26 @@ impl Home {
         self.directory.join("membership/identity.json")
     }
 
+    fn store_witness(&self) -> PathBuf {
+        self.directory.join("membership/has-store")
+    }
+
+    pub fn had_store(&self) -> bool {
+        self.store_witness().exists()
+    }
+
+    pub fn witness_store(&self) -> Result<()> {
+        write_private(&self.store_witness(), "This member has a store, and does not start without it.")
+    }
+
     /// The stored identity, or a new one. This writes nothing.
     pub fn identity(&self, config: &Config) -> Result<Identity> {
         let (file, raft_file) = (self.identity_file(), self.raft_file());
+        let has_past = raft_file.exists() || self.directory.join(STORE_FILE).exists();
         let mut identity = match fs::read(&file) {
             Ok(bytes) => parse_identity(&file, &bytes)?,
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !raft_file.exists() => new_identity(config),
+            // A new member would put rows that are already here in the wrong shards, or in the wrong cluster.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !has_past => new_identity(config),
             Err(cause) => return Err(Error::io(format!("could not read {}", file.display()), &cause)),
         };
         // A voter that came back with its old id and no log would break Raft's promises.

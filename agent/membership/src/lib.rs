@@ -97,6 +97,16 @@ impl Membership {
         &self.name
     }
 
+    /// Whether this member is known to have made its store, which must then never be made afresh.
+    pub fn had_store(&self) -> bool {
+        self.core.home.had_store()
+    }
+
+    /// Durably notes that this member has made its store. It waits for the disk.
+    pub fn witness_store(&self) -> Result<()> {
+        self.core.home.witness_store()
+    }
+
     /// The map as applied here. Its epoch is zero before founding, and until `started` it may be an old one.
     pub fn map(&self) -> Arc<ClusterMap> {
         self.core.map()

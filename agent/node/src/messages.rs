@@ -27,6 +27,8 @@ pub struct Write {
     pub transaction: TransactionId,
     pub statement: u32,
     pub action: Action,
+    /// Whether each shard is written only once those before it are.
+    pub in_order: bool,
     pub shape: Arc<Shape>,
     pub batches: Vec<(ShardId, Arc<Batch>)>,
 }

@@ -59,6 +59,10 @@ impl Node {
     pub async fn start(data_dir: &Path, membership: Arc<Membership>) -> Result<Arc<Node>> {
         let files = Arc::new(Disk(data_dir.to_owned()));
         let store = tokio::task::spawn_blocking(|| Store::open(files)).await.map_err(Error::internal)??;
+        if membership.had_store() && !store.is_created() {
+            let hint = "Put its files back, or empty the data directory to join as a new member.";
+            return Err(Error::new(SqlState::DATA_CORRUPTED, "the data directory has lost its store").with_hint(hint));
+        }
         let mut ledger = Ledger::default();
         for (transaction, prepared) in store.prepared() {
             ledger.recover(transaction, prepared.vote, prepared.shards, prepared.tables);
@@ -96,7 +100,10 @@ impl Node {
         let map = self.map();
         let held: Vec<_> = map.placements().map(|(shard, _)| shard).filter(|&shard| self.holds(&map, shard)).collect();
         if !self.store.is_created() {
-            return self.store.create(&held);
+            self.store.create(&held)?;
+        }
+        if !self.membership.had_store() {
+            self.membership.witness_store()?;
         }
         let present = self.store.shards();
         match held.iter().find(|shard| !present.contains_key(shard)) {

@@ -62,6 +62,16 @@ fn list(files: &dyn FileSystem) -> Result<Vec<Position>> {
     Ok(firsts)
 }
 
+/// Whether there is a log that has ever had a record.
+pub fn is_used(files: &dyn FileSystem) -> Result<bool> {
+    match list(files)?.last() {
+        Some(&first @ Position(0)) => {
+            Ok(files.map(&path(first)).map_err(could_not("read", &path(first)))?.len() > FIRST_RECORD)
+        }
+        newest => Ok(newest.is_some()),
+    }
+}
+
 struct Record<'a> {
     position: Position,
     synced: Position,

@@ -185,6 +185,11 @@ impl Partition {
         Ok(found)
     }
 
+    /// Closes the open run, so that it can be written out.
+    pub fn close(&mut self) {
+        self.runs.iter_mut().for_each(|run| run.open = false);
+    }
+
     /// Closes the open run unless `batch` fits in it.
     pub fn make_room(&mut self, batch: &Batch) {
         for run in self.runs.iter_mut().filter(|run| run.open) {

@@ -12,7 +12,7 @@ use crate::shard::{self, Change, Entry, Kept, Loader, Manifest, Shard};
 use crate::store::Store;
 
 /// Written last when a store is created. With it, a missing log or shard is damage rather than a fresh start.
-const MARKER: &str = "store";
+const MARKER: &str = gridiron_shared::STORE_FILE;
 const MAGIC: &Magic = b"GRIDSTOR";
 
 impl Store {
@@ -23,12 +23,15 @@ impl Store {
             log: OnceLock::new(),
             shards: RwLock::default(),
             upkeep: Mutex::new(()),
+            checkpoint_owed: Default::default(),
             failure: OnceLock::new(),
         };
         if store.files.list(".").map_err(could_not("list", "."))?.iter().any(|name| name == MARKER) {
             store.recover()?;
-        } else if let Some(name) = shard::list(&*store.files)?.into_iter().find(|name| name.ends_with(".arena")) {
-            return Err(damaged(MARKER, format_args!("it is missing, though {name} is there")));
+        } else if log::is_used(&*store.files)?
+            || shard::list(&*store.files)?.iter().any(|name| name.ends_with(".arena"))
+        {
+            return Err(damaged(MARKER, "it is missing, though there are rows"));
         }
         Ok(store)
     }

@@ -1,6 +1,7 @@
 //! The store as its node sees it: staging, the steps of a commit, scans and upkeep.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState, TableId, Timestamp, TransactionId, Vote};
@@ -22,6 +23,8 @@ pub struct Store {
     pub(crate) shards: RwLock<BTreeMap<ShardId, Arc<Kept>>>,
     /// Held by whoever checkpoints, adds or removes shards.
     pub(crate) upkeep: Mutex<()>,
+    /// Whether a checkpoint began and did not end.
+    pub(crate) checkpoint_owed: AtomicBool,
     /// Set if memory may no longer match the log.
     pub(crate) failure: OnceLock<Error>,
 }
@@ -275,7 +278,7 @@ impl Store {
         let Some(log) = self.log.get() else { return Ok(()) };
         log.confirm()?;
         self.all_kept().iter().for_each(|kept| kept.state.lock().fold(horizon));
-        if log.size_bytes() >= CHECKPOINT_LOG_BYTES {
+        if log.size_bytes() >= CHECKPOINT_LOG_BYTES || self.checkpoint_owed.load(Ordering::Relaxed) {
             return self.checkpoint();
         }
         let _upkeep = self.upkeep.lock();
@@ -287,8 +290,9 @@ impl Store {
     pub fn checkpoint(&self) -> Result<()> {
         let (_upkeep, log) = (self.upkeep.lock(), self.log()?);
         self.failure().map_or(Ok(()), Err)?;
+        self.checkpoint_owed.store(true, Ordering::Relaxed);
         let first = log.roll()?;
         self.all_kept().iter().try_for_each(|kept| kept.checkpoint(&*self.files, log).map(drop))?;
-        log.trim(first)
+        log.trim(first).inspect(|()| self.checkpoint_owed.store(false, Ordering::Relaxed))
     }
 }

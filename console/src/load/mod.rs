@@ -48,7 +48,7 @@ pub struct LoadArgs {
 
 /// A file of one of the kinds that can be loaded.
 trait Source {
-    fn columns(&self) -> &FileColumns;
+    fn columns(&mut self) -> &mut FileColumns;
 
     /// The SQL type of each of these columns of the file.
     fn infer_types(&mut self, columns: &[usize]) -> Result<Vec<String>>;
@@ -100,7 +100,7 @@ fn is_text(file: &File) -> bool {
 
 /// Leaves the transaction open, for the caller to commit.
 fn load(connection: &mut Connection, source: &mut dyn Source, table: &str, arguments: &LoadArgs) -> Result<u64> {
-    let wanted = source.columns().without(&arguments.ignore_column)?;
+    let mut wanted = source.columns().without(&arguments.ignore_column)?;
     let definition =
         arguments.create.then(|| define_table(source, table, &wanted, &arguments.primary_key)).transpose()?;
     connection.query("BEGIN")?;
@@ -111,6 +111,8 @@ fn load(connection: &mut Connection, source: &mut dyn Source, table: &str, argum
     let described = connection.query(&format!("SELECT * FROM {table} LIMIT 0"));
     let described =
         described.map_err(|error| advise(error, "42P01", "Add --create to make the table from the file."))?;
+    source.columns().drop_surplus(wanted.len().saturating_sub(described.columns.len()));
+    wanted.retain(|&position| position < source.columns().names.len());
     let destination = source.columns().matched_to(table, &described.columns, &wanted)?;
     let rows = source.copy(connection, &destination)?;
     definition.iter().for_each(note);
@@ -118,9 +120,10 @@ fn load(connection: &mut Connection, source: &mut dyn Source, table: &str, argum
 }
 
 fn define_table(source: &mut dyn Source, table: &str, wanted: &[usize], key: &[String]) -> Result<String> {
-    let names = source.columns().new_names(wanted)?;
+    let columns = source.columns();
+    let names = columns.new_names(wanted)?;
     let key_column = |name: &String| {
-        let position = source.columns().find(name).and_then(|column| wanted.iter().position(|&kept| kept == column));
+        let position = columns.find(name).and_then(|column| wanted.iter().position(|&kept| kept == column));
         Ok(quote(&names[position.with_context(|| format!("the file has no column \"{name}\" for the key"))?]))
     };
     let key: Vec<String> = key.iter().map(key_column).collect::<Result<_>>()?;

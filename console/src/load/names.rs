@@ -12,6 +12,8 @@ pub struct FileColumns {
     pub names: Vec<String>,
     /// With no header, the columns are the table's in order.
     pub are_named: bool,
+    /// How many of the last columns have no name and no value near the top, and so may only be separators.
+    pub doubtful: usize,
 }
 
 /// The table that a file goes to.
@@ -40,7 +42,14 @@ impl FileColumns {
             name if are_named && !name.is_empty() => name.to_owned(),
             _ => format!("column_{}", position + 1),
         };
-        FileColumns { names: names.enumerate().map(name).collect(), are_named }
+        FileColumns { names: names.enumerate().map(name).collect(), are_named, doubtful: 0 }
+    }
+
+    /// Drops this many columns from the end, if they are all doubtful.
+    pub fn drop_surplus(&mut self, surplus: usize) {
+        if surplus <= self.doubtful {
+            self.names.truncate(self.names.len() - surplus);
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {

@@ -96,8 +96,8 @@ impl ParquetFile {
 }
 
 impl Source for ParquetFile {
-    fn columns(&self) -> &FileColumns {
-        &self.columns
+    fn columns(&mut self) -> &mut FileColumns {
+        &mut self.columns
     }
 
     fn infer_types(&mut self, columns: &[usize]) -> Result<Vec<String>> {

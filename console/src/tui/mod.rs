@@ -22,6 +22,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{Clear, ClearType};
 use ratatui::DefaultTerminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -100,7 +101,8 @@ struct Screen(ManuallyDrop<DefaultTerminal>);
 impl Screen {
     fn enter() -> Result<Screen> {
         let screen = Screen(ManuallyDrop::new(ratatui::try_init()?));
-        crossterm::execute!(io::stdout(), EnableBracketedPaste)?;
+        // Only changed cells are drawn, and a terminal with no alternate screen still shows what was there.
+        crossterm::execute!(io::stdout(), Clear(ClearType::All), EnableBracketedPaste)?;
         Ok(screen)
     }
 }

@@ -136,18 +136,20 @@ impl Transaction {
         }
     }
 
-    /// Gives the table its id. Fails with 42P07 if the name is taken.
+    /// Gives the table its id. Fails with 42P07 if the name is taken, after which the transaction can go on.
     pub async fn create_table(&self, table: Table) -> Result<Arc<Table>> {
         let started = self.running().await?.id.started;
         let id = TableId(unique(started, self.node.coordinator.tables_created.fetch_add(1, Ordering::Relaxed)));
         let table = Arc::new(Table { id, ..table });
-        if self.write_catalog(Action::Insert, catalog::row_of(&table)?).await? {
+        let is_listed = self.catalog().await?.table(&table.schema, &table.name).is_some();
+        if is_listed || self.write_catalog(Action::Insert, catalog::row_of(&table)?).await? {
             bail!(DUPLICATE_TABLE, "relation \"{}\" already exists", table.name);
         }
         self.progress.lock().definitions.push((true, table.clone()));
         Ok(table)
     }
 
+    /// Fails with 42P01 if another has dropped it first, after which the transaction can go on.
     pub async fn drop_table(&self, table: &Table) -> Result<()> {
         if self.write_catalog(Action::Delete, catalog::key_of(table)).await? {
             bail!(UNDEFINED_TABLE, "table \"{}\" does not exist", table.name);

@@ -46,10 +46,7 @@ impl Drop for Snapshot {
 pub(super) fn naming_shards(map: &ClusterMap, node: NodeId, error: Error) -> Error {
     let held = map.shard_ids().zip(&map.shards).filter(|(_, placement)| placement.primary == node);
     let shards: Vec<_> = held.map(|(shard, _)| shard.to_string()).collect();
-    match shards.is_empty() {
-        true => error.with_detail("Changes to the catalog and to replicated tables need every node."),
-        false => error.with_detail(format!("It has the only copy of shards {}.", shards.join(", "))),
-    }
+    error.with_detail(format!("It has the only copy of shards {}.", shards.join(", ")))
 }
 
 impl Transaction {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::{ArrayRef, Int64Array, UInt64Array};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use gridiron_shared::{Error, NodeId, Result, ShardId, SqlType, Table};
 use gridiron_store::{Batch, Shape, shards_of};
 
@@ -14,12 +14,22 @@ use super::snapshot::naming_shards;
 use super::{Transaction, rows, unique};
 use crate::catalog;
 use crate::messages::{Action, Reply, Request, Write, Written, unexpected_reply};
+use crate::participant::LITTLE_BYTES;
 
 /// Rows of a table with no key go to one shard this many at a time, so that a small insert commits in one step.
 const HIDDEN_KEY_STRIPE: u64 = 256;
 
 /// Fewer values than this are copied sooner than another thread could be woken for it.
 const LITTLE_VALUES: usize = 16_384;
+
+const EVERY_NODE: &str = "Changes to the catalog and to replicated tables need every node.";
+
+/// Which of a shard's holders a write goes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Primaries { in_order: bool },
+    Copies,
+}
 
 type Batches = Vec<(ShardId, Arc<Batch>)>;
 
@@ -107,48 +117,51 @@ impl Transaction {
         *count - rows as u64..*count
     }
 
-    /// Writes one row of the catalog, and says whether that was refused.
+    /// Writes one row of the catalog, and says whether that was refused. The transaction can go on either way.
     pub(super) async fn write_catalog(&self, action: Action, arrays: Vec<ArrayRef>) -> Result<bool> {
         let shape = if action == Action::Delete { &catalog::SHAPE.of_key() } else { &**catalog::SHAPE };
         let batches = vec![(ShardId::REPLICATED, Arc::new(Batch::gathered(shape, &arrays, &[0])?))];
         self.progress.lock().unfinished += 1;
         let refused = !self.write(action, &catalog::SHAPE, batches).await?.is_empty();
-        self.progress.lock().unfinished -= usize::from(!refused);
+        self.progress.lock().unfinished -= 1;
         Ok(refused)
     }
 
     /// Stages each batch on its shard's primary and then on its other copies. Gives the keys that were refused.
     async fn write(&self, action: Action, shape: &Arc<Shape>, batches: Batches) -> Result<Vec<(ShardId, u32)>> {
         self.running().await?;
-        self.progress.lock().bytes += batches.iter().map(|(_, batch)| batch.size_bytes()).sum::<usize>();
+        let bytes: usize = batches.iter().map(|(_, batch)| batch.size_bytes()).sum();
+        let is_first = {
+            let mut progress = self.progress.lock();
+            progress.bytes += bytes;
+            progress.bytes == bytes
+        };
+        // Writers that take their shards in one order cannot deadlock, so of rivals for the same rows all but one
+        // learn that the key is taken. Only the rest of a load, which has the most to gain, is written all at once.
+        let round = Round::Primaries { in_order: is_first || bytes < LITTLE_BYTES };
         let mut unwritten = batches.clone();
         while !unwritten.is_empty() {
-            let written = self.write_to(action, shape, &unwritten, true).await?;
+            let written = self.write_to(action, shape, &unwritten, round).await?;
             if !written.refused.is_empty() {
                 return Ok(written.refused);
             }
             unwritten.retain(|(shard, _)| written.moved.contains(shard));
         }
         // A shard's holders cannot change while its primary has staged writes, and its reply brought its map.
-        match self.write_to(action, shape, &batches, false).await? {
+        match self.write_to(action, shape, &batches, Round::Copies).await? {
             Written { moved, refused } if moved.is_empty() && refused.is_empty() => Ok(refused),
             _ => Err(Error::internal("a copy refused what its primary accepted")),
         }
     }
 
-    async fn write_to(
-        &self,
-        action: Action,
-        shape: &Arc<Shape>,
-        batches: &Batches,
-        primaries: bool,
-    ) -> Result<Written> {
+    async fn write_to(&self, action: Action, shape: &Arc<Shape>, batches: &Batches, round: Round) -> Result<Written> {
         let (map, transaction) = (self.node.map(), self.running().await?.id);
         let statement = self.statement.load(Ordering::Relaxed);
+        let in_order = round == Round::Primaries { in_order: true };
         let mut by_node = BTreeMap::<NodeId, Batches>::new();
         for (shard, batch) in batches {
             let holders = map.placement(*shard).into_iter().flat_map(|placement| placement.holders());
-            for (_, node) in holders.enumerate().filter(|(place, _)| (*place == 0) == primaries) {
+            for (_, node) in holders.enumerate().filter(|(place, _)| (*place > 0) == (round == Round::Copies)) {
                 by_node.entry(node).or_default().push((*shard, batch.clone()));
             }
         }
@@ -156,9 +169,12 @@ impl Transaction {
             let shards: Vec<_> = batches.iter().map(|(shard, _)| *shard).collect();
             // Listed before it is asked, so that a rollback reaches it whatever becomes of this call.
             self.progress.lock().participants.entry(node).or_default();
-            let request = Request::Write(Write { transaction, statement, action, shape: shape.clone(), batches });
-            let reply =
-                self.node.try_call(node, request).await.map_err(|error| naming_shards(&map, node, error.into()))?;
+            let request =
+                Request::Write(Write { transaction, statement, action, in_order, shape: shape.clone(), batches });
+            let reply = self.node.try_call(node, request).await.map_err(|error| match shards[..] {
+                [ShardId::REPLICATED] => Error::from(error).with_detail(EVERY_NODE),
+                _ => naming_shards(&map, node, error.into()),
+            })?;
             let Reply::Written(written) = reply? else { return Err(unexpected_reply()) };
             let mut progress = self.progress.lock();
             let participant = progress.participants.entry(node).or_default();
@@ -166,11 +182,15 @@ impl Transaction {
             participant.shards.extend(shards.into_iter().filter(|shard| !written.moved.contains(shard)));
             Ok(written)
         });
-        Ok(try_join_all(calls).await?.into_iter().fold(Written::default(), |mut all, written| {
-            all.moved.extend(written.moved);
-            all.refused.extend(written.refused);
-            all
-        }))
+        let replies =
+            stream::iter(calls.collect::<Vec<_>>()).buffer_unordered(if in_order { 1 } else { map.members.len() });
+        replies
+            .try_fold(Written::default(), async |mut all, written| {
+                all.moved.extend(written.moved);
+                all.refused.extend(written.refused);
+                Ok(all)
+            })
+            .await
     }
 }
 

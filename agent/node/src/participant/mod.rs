@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use gridiron_shared::{ShardId, TransactionId};
 
+pub(crate) use writes::LITTLE_BYTES;
+
 use crate::node::Node;
 
 /// The turn to work on one transaction on this node.

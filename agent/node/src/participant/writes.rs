@@ -14,7 +14,7 @@ use crate::messages::{Action, Reply, Request, Write, Written};
 use crate::node::{Node, PATIENCE};
 
 /// Less than this is staged sooner than another thread could be woken for it.
-const LITTLE_BYTES: usize = 64 << 10;
+pub(crate) const LITTLE_BYTES: usize = 64 << 10;
 
 /// A wait is first checked for deadlock after this long, and then at doubling intervals up to the second.
 const DEADLOCK_CHECKS: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
@@ -25,7 +25,7 @@ fn is_released(ledger: &Ledger, transaction: TransactionId) -> bool {
 
 impl Node {
     pub(crate) async fn write(self: &Arc<Self>, write: Write) -> Result<Written> {
-        let Write { transaction, statement, action, shape, mut batches } = write;
+        let Write { transaction, statement, action, in_order, shape, mut batches } = write;
         let _turn = self.take_turn(transaction).await;
         let mut written = Written::default();
         self.until(|ledger| {
@@ -44,6 +44,7 @@ impl Node {
 
         let shards: Vec<ShardId> = batches.iter().map(|(shard, _)| *shard).collect();
         while !batches.is_empty() {
+            let later = batches.split_off(if in_order { 1 } else { batches.len() });
             let little = batches.iter().map(|(_, batch)| batch.size_bytes()).sum::<usize>() < LITTLE_BYTES;
             let shape = shape.clone();
             let stage = move |node: &Node, (shard, batch): (ShardId, Arc<Batch>)| {
@@ -64,11 +65,11 @@ impl Node {
                     }
                 }
             }
-            if !written.refused.is_empty() {
-                return Ok(written);
-            }
-            if let Some(holder) = holder {
-                self.await_holder(transaction, holder).await?;
+            batches.extend(later);
+            match holder {
+                Some(_) if !written.refused.is_empty() => return Ok(written),
+                Some(holder) => self.await_holder(transaction, holder).await?,
+                None => {}
             }
         }
         let full = shards.into_iter().filter(|&shard| self.store.should_spill(shard, transaction)).collect();

@@ -6,11 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gridiron_shared::{Result, ShardId, TransactionId};
+use gridiron_shared::{Result, ShardId, SqlState, TransactionId};
 use parking_lot::Mutex;
-use roaring::RoaringBitmap;
 
-use super::rewrite::{self, Rewrite};
+use super::rewrite;
 use super::{DIRECTORY, Manifest, Pending, Shard};
 use crate::arena::{Arena, ArenaId};
 use crate::files::{FileSystem, could_not, write_whole};
@@ -95,11 +94,8 @@ impl Kept {
         };
         let mut rewrites = Vec::new();
         for added in pending.tables.values_mut().map(|writes| &mut writes.added) {
-            for run in added.runs.iter_mut().filter(|run| run.segment().is_none()) {
-                run.open = false;
-                rewrites
-                    .push(Rewrite { shape: added.shape.clone(), sources: vec![(run.clone(), RoaringBitmap::new())] });
-            }
+            added.close();
+            rewrites.extend(rewrite::in_memory(added));
         }
         drop(shard);
         let written = rewrite::run(files, id, &mut last_arena, rewrites)?;
@@ -118,7 +114,7 @@ impl Kept {
         let mut last_arena = self.last_arena.lock();
         let mut shard = self.state.lock();
         shard.untidy = false;
-        shard.partitions.values_mut().flat_map(|partition| &mut partition.runs).for_each(|run| run.open = false);
+        shard.partitions.values_mut().for_each(Partition::close);
         let (id, mut partitions) = (shard.id, shard.partitions.clone());
         let pending: Vec<_> = arenas(shard.pending.values().flat_map(Pending::partitions)).cloned().collect();
         let mut manifest = Manifest {
@@ -131,7 +127,13 @@ impl Kept {
         };
         drop(shard);
 
-        let written = rewrite::run(files, id, &mut last_arena, rewrite::plan(partitions.values()))?;
+        let written = match rewrite::run(files, id, &mut last_arena, rewrite::plan(partitions.values())) {
+            Err(error) if error.state == SqlState::DATA_CORRUPTED => {
+                tracing::error!(%error, "shard {id} is checkpointed without merging its segments");
+                rewrite::run(files, id, &mut last_arena, partitions.values().flat_map(rewrite::in_memory).collect())
+            }
+            written => written,
+        }?;
         for state in [&mut partitions, &mut self.state.lock().partitions] {
             for (rewrite, segment) in &written {
                 if let Some(partition) = state.get_mut(&rewrite.shape.table) {

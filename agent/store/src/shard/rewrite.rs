@@ -59,6 +59,12 @@ pub fn is_fragmented(partition: &Partition) -> bool {
     partition.runs.iter().filter(|run| is_small(run)).count() >= FRAGMENTED_SEGMENTS
 }
 
+/// Each run in memory, as it is.
+pub fn in_memory(partition: &Partition) -> impl Iterator<Item = Rewrite> {
+    let runs = partition.runs.iter().filter(|run| run.segment().is_none());
+    runs.map(|run| Rewrite { shape: partition.shape.clone(), sources: vec![(run.clone(), RoaringBitmap::new())] })
+}
+
 /// What a checkpoint rewrites: all that is in memory, segments or arenas that are mostly dead, and small segments
 /// that are no more than twice the size of the smaller ones together. So a row is copied a logarithmic number of times.
 pub fn plan<'a>(partitions: impl Iterator<Item = &'a Partition> + Clone) -> Vec<Rewrite> {

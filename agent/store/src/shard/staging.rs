@@ -18,7 +18,8 @@ pub enum Staging {
     Done,
     /// Nothing was written, because this transaction holds one of the keys. Try again once it has ended.
     Blocked(TransactionId),
-    /// The key at this place in the batch is taken (for an insert) or absent (for a delete). The writer must abort.
+    /// The key at this place in the batch is taken (for an insert) or absent (for a delete). The writer must abort,
+    /// unless the batch was one row that the writer had not written before.
     Refused(u32),
 }
 
@@ -81,7 +82,9 @@ impl Shard {
         let added = &mut self.writes_mut(transaction, shape).added;
         added.make_room(batch);
         taken |= places(added.find(&probe, |run| !run.open)?);
-        taken.extend(added.append(batch, &probe.hashes, stamp(statement)).err());
+        if !taken.contains(0) {
+            taken.extend(added.append(batch, &probe.hashes, stamp(statement)).err());
+        }
         Ok(taken.min().map_or(Staging::Done, Staging::Refused))
     }
 

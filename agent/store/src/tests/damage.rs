@@ -65,6 +65,40 @@ fn a_missing_or_short_file_is_an_error() {
 }
 
 #[test]
+fn a_log_with_rows_is_never_taken_for_a_new_store() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..12);
+    disk.remove("store").unwrap();
+    assert_eq!(Store::open(disk).err().unwrap().state, SqlState::DATA_CORRUPTED);
+}
+
+#[test]
+fn a_damaged_segment_does_not_keep_the_log_from_being_trimmed() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..12);
+    store.checkpoint().unwrap();
+    disk.edit(&path_ending(&disk, ".arena"), |bytes| bytes[64] ^= 1);
+    let store = Store::open(disk.clone()).unwrap();
+    store.commit(2, false, 12..24);
+    let log = path_ending(&disk, ".log");
+    store.checkpoint().unwrap();
+    assert!(!disk.paths().contains(&log));
+    assert_eq!(read_all(&disk).unwrap_err().state, SqlState::DATA_CORRUPTED);
+}
+
+#[test]
+fn a_checkpoint_that_failed_is_made_later() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..12);
+    let log = path_ending(&disk, ".log");
+    disk.set_full(true);
+    store.checkpoint().unwrap_err();
+    disk.set_full(false);
+    store.maintain(at(1)).unwrap();
+    assert!(!disk.paths().contains(&log));
+}
+
+#[test]
 fn a_later_format_is_refused_by_name() {
     let (disk, _) = simulated();
     disk.edit("store", |bytes| bytes[8] = 2);

@@ -45,7 +45,14 @@ pub fn read(records: &mut Records, options: &TextOptions, is_named_tsv: bool) ->
         records.read(&mut first, dialect)?;
     }
     let names = names(&first, &sample, options.no_header)?;
-    Ok(Header { dialect, columns: FileColumns::new(names.into_iter(), !options.no_header), width: first.len() })
+    let mut columns = FileColumns::new(names.into_iter(), !options.no_header);
+    if options.no_header {
+        let is_blank = |position| {
+            sample.iter().all(|record| record.fields().nth(position).is_none_or(|field| field.value.is_empty()))
+        };
+        columns.doubtful = (1..first.len()).rev().take_while(|&position| is_blank(position)).count();
+    }
+    Ok(Header { dialect, columns, width: first.len() })
 }
 
 /// Skips the lines asked for, blank lines, and a spreadsheet's `sep=;`, whose delimiter it returns.

@@ -225,8 +225,8 @@ impl<'a> DelimitedFile<'a> {
 }
 
 impl Source for DelimitedFile<'_> {
-    fn columns(&self) -> &FileColumns {
-        &self.header.columns
+    fn columns(&mut self) -> &mut FileColumns {
+        &mut self.header.columns
     }
 
     fn infer_types(&mut self, columns: &[usize]) -> Result<Vec<String>> {

@@ -28,7 +28,8 @@ fn with_file<T>(bytes: &[u8], flags: &str, act: impl FnOnce(DelimitedFile) -> Re
 fn convert(bytes: impl AsRef<[u8]>, flags: &str) -> Result<(String, LineMap)> {
     with_file(bytes.as_ref(), flags, |mut file| {
         let table = [Column::new("id", Kind::Number), Column::new("name", Kind::Text), Column::new("day", Kind::Date)];
-        let destination = file.columns().matched_to("t", &table, &file.columns().without(&[])?)?;
+        let columns = file.columns();
+        let destination = columns.matched_to("t", &table, &columns.without(&[])?)?;
         let (mut sent, mut lines) = (Vec::new(), LineMap::default());
         file.convert(&destination, &mut lines, |chunk| Ok(sent.write_all(chunk)?))?;
         Ok((String::from_utf8(sent)?.replace(char::from(file.header.dialect.delimiter), ","), lines))
