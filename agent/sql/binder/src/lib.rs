@@ -50,6 +50,11 @@ pub struct Relation {
 pub trait Relations {
     /// `schema` is absent where the query gave none.
     fn relation(&self, schema: Option<&str>, name: &str) -> Result<Option<Relation>>;
+
+    /// A call of a function that needs the catalog, such as `gridiron.locate`, if there is one of this name.
+    fn function(&self, _name: &str, _arguments: &[Typed]) -> Result<Option<Typed>> {
+        Ok(None)
+    }
 }
 
 /// What is known of `$1`, `$2` and so on.

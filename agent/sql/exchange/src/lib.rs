@@ -19,7 +19,7 @@ mod sources;
 mod streams;
 
 pub use engine::{Engine, QueryOptions, Rows};
-pub use expressions::evaluate_constant;
+pub use expressions::{evaluate_constant, locate};
 pub use sources::{rows_source, table_source};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

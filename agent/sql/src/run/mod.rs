@@ -3,6 +3,7 @@
 mod copy;
 mod definition;
 mod insert;
+mod locate;
 mod placement;
 mod query;
 mod relations;

@@ -7,15 +7,18 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use gridiron_binder::{Context, Parameters, Relation, Relations};
 use gridiron_exchange::table_source;
+use gridiron_functions::Typed;
 use gridiron_node::{Catalog, PartitionSize};
 use gridiron_shared::{Error, Result, SqlState, Table, bail};
 
 use super::Scope;
+use super::locate::locate;
 use crate::names::{POSTGRES_CATALOG_SCHEMA, USER_SCHEMA};
-use crate::syntax::{INSERTED_ROWS_SCHEMA, TableName};
+use crate::syntax::{INSERTED_ROWS_SCHEMA, TableName, parse_table_name};
 use crate::views::{self, View};
 
 /// What a name stands for.
@@ -129,6 +132,19 @@ impl Lookup<'_> {
 }
 
 impl Relations for Lookup<'_> {
+    fn function(&self, name: &str, arguments: &[Typed]) -> Result<Option<Typed>> {
+        let ("gridiron.locate", [table, key @ ..]) = (name, arguments) else { return Ok(None) };
+        let Some(ScalarValue::Utf8(Some(text))) = table.constant() else {
+            return Err(Error::unsupported("gridiron.locate with a table name that is not a string constant"));
+        };
+        let name = parse_table_name(text)?;
+        let Some(Named::Table(table)) = self.find(name.schema.as_deref(), &name.name)? else {
+            bail!(UNDEFINED_TABLE, "table \"{name}\" does not exist");
+        };
+        let map = self.scope.database.node.membership().map();
+        locate(&table, key.to_vec(), &map, &self.scope.environment).map(Some)
+    }
+
     fn relation(&self, schema: Option<&str>, name: &str) -> Result<Option<Relation>> {
         if schema == Some(INSERTED_ROWS_SCHEMA) {
             return Ok(self.inserted.cloned());

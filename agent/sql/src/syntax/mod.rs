@@ -129,6 +129,15 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
     }
 }
 
+/// A table's name that was given as a string.
+pub(crate) fn parse_table_name(text: &str) -> Result<TableName> {
+    let name = Tokens::new(text).and_then(|mut tokens| {
+        let name = tokens.table_name()?;
+        tokens.expect_token(&Token::EOF).map(|()| name)
+    });
+    name.map_err(|_| Error::new(SqlState::SYNTAX_ERROR, format!("invalid table name \"{text}\"")))
+}
+
 fn statement(tokens: &mut Tokens) -> Result<Syntax> {
     if tokens.at_query() || tokens.at("insert") || tokens.at("execute") {
         data_statement(tokens)

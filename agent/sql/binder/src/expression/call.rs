@@ -193,7 +193,10 @@ impl<'a> Binder<'a> {
         }
         let named = syntax.named.iter().map(|(name, expr)| Ok((name.clone(), self.expression(expr)?)));
         let value = match named.collect::<Result<Vec<_>>>()? {
-            named if named.is_empty() => self.environment.call(&syntax.name, arguments)?,
+            named if named.is_empty() => match self.relations.function(&syntax.name, &arguments)? {
+                Some(value) => value,
+                None => self.environment.call(&syntax.name, arguments)?,
+            },
             named => self.environment.call_named(&syntax.name, arguments, named)?,
         };
         self.volatile_calls += usize::from(value.expr.is_volatile());

@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use super::Stage;
 use super::task::Task;
 use crate::Plan;
-use crate::expressions::{RAISE, ShortCircuit};
+use crate::expressions::{LOCATE, RAISE, ShortCircuit};
 use crate::operators::{Charging, Concatenation, Operator, OrdinalGrouping, Pacing, Portioning, Scan, ScanTarget};
 
 type Operand = Arc<dyn PhysicalExpr>;
@@ -145,8 +145,9 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
-        static ALL: Registry<ScalarUDF> =
-            LazyLock::new(|| by_name([scalar_functions(), vec![RAISE.clone()]].concat(), ScalarUDF::name));
+        static ALL: Registry<ScalarUDF> = LazyLock::new(|| {
+            by_name([scalar_functions(), vec![LOCATE.clone(), RAISE.clone()]].concat(), ScalarUDF::name)
+        });
         find(&ALL, name)
     }
 

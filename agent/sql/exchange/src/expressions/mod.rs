@@ -1,5 +1,6 @@
 //! Turns logical expressions into ones that can be evaluated.
 
+mod locate;
 mod raise;
 mod short_circuit;
 
@@ -17,6 +18,8 @@ use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use gridiron_functions::from_datafusion;
 
+pub(crate) use self::locate::LOCATE;
+pub use self::locate::locate;
 pub(crate) use self::raise::{RAISE, deferred_error, unknown_value};
 pub(crate) use self::short_circuit::ShortCircuit;
 use self::short_circuit::{add_short_circuits, can_fail};
