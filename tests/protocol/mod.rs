@@ -84,3 +84,18 @@ async fn text_that_is_not_utf8_is_refused_and_never_replaced() {
     wire.converse("< ERROR 22021\n< Ready I\n> Parse | SELECT $1::text\n> Bind | | 0xe9\n> Sync").await;
     wire.converse("< ParseComplete\n< ERROR 22021\n< Ready I").await;
 }
+
+#[tokio::test]
+async fn of_clients_that_race_to_create_or_drop_a_table_if_need_be_none_fails() {
+    let cluster = Cluster::start(3).await;
+    let clients = cluster.connect_to_each().await;
+    let race = async |sql: &str| join_all(clients.iter().map(|client| client.run(sql))).await;
+    clients[0].run("CREATE TABLE attempt (n int)").await;
+    for _ in 0..10 {
+        race("CREATE TABLE IF NOT EXISTS t AS SELECT 1 AS id; INSERT INTO attempt VALUES (1)").await;
+        assert_eq!(clients[1].row("SELECT count(*) FROM t").await, "1");
+        race("DROP TABLE IF EXISTS t; INSERT INTO attempt VALUES (1)").await;
+        assert_eq!(clients[2].sqlstate("SELECT * FROM t").await, "42P01");
+    }
+    assert_eq!(clients[0].row("SELECT count(*) FROM attempt").await, "60");
+}

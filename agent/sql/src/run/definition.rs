@@ -19,8 +19,9 @@ impl Scope {
         let (schema, name) = (self.schema_for_new_table(&create.name)?, &create.name.name);
         let has_query = matches!(create.contents, TableContents::Query { .. });
         let done = Outcome::done(if has_query { "CREATE TABLE AS" } else { "CREATE TABLE" });
+        let skipping = (SqlState::DUPLICATE_TABLE, format!("relation \"{name}\" already exists, skipping"));
         if create.if_not_exists && self.transaction.catalog().await?.table(schema, name).is_some() {
-            self.notices.push((SqlState::DUPLICATE_TABLE, format!("relation \"{name}\" already exists, skipping")));
+            self.notices.push(skipping);
             return Ok(done);
         }
         let (mut table, plan) = match &create.contents {
@@ -41,7 +42,14 @@ impl Scope {
             self.notices
                 .push((SqlState::SUCCESSFUL_COMPLETION, format!("option \"{option}\" has no effect in Gridiron")));
         }
-        let table = self.transaction.create_table(table).await?;
+        let table = match self.transaction.create_table(table).await {
+            // Another transaction took the name while this one waited for it.
+            Err(error) if create.if_not_exists && error.state == SqlState::DUPLICATE_TABLE => {
+                self.notices.push(skipping);
+                return Ok(done);
+            }
+            created => created?,
+        };
         match plan {
             Some(plan) => {
                 Ok(Outcome::Done(format!("SELECT {}", self.write_rows(&table, self.rows_of(plan).await?).await?)))
@@ -58,10 +66,7 @@ impl Scope {
                     Some(schema) if !schema_exists(schema) => no_such_schema(schema),
                     _ => Error::new(SqlState::UNDEFINED_TABLE, format!("table \"{}\" does not exist", name.name)),
                 };
-                if !if_exists {
-                    return Err(missing);
-                }
-                self.notices.push((SqlState::SUCCESSFUL_COMPLETION, format!("{missing}, skipping")));
+                self.skip_missing(missing, if_exists)?;
                 continue;
             };
             tables.push(table);
@@ -70,9 +75,20 @@ impl Scope {
         tables.sort_by_key(|table| table.id);
         tables.dedup_by_key(|table| table.id);
         for table in tables {
-            self.transaction.drop_table(&table).await?;
+            match self.transaction.drop_table(&table).await {
+                Err(missing) if missing.state == SqlState::UNDEFINED_TABLE => self.skip_missing(missing, if_exists)?,
+                dropped => dropped?,
+            }
         }
         Ok(Outcome::done("DROP TABLE"))
+    }
+
+    fn skip_missing(&mut self, missing: Error, if_exists: bool) -> Result<()> {
+        if !if_exists {
+            return Err(missing);
+        }
+        self.notices.push((SqlState::SUCCESSFUL_COMPLETION, format!("{missing}, skipping")));
+        Ok(())
     }
 
     fn schema_for_new_table(&self, name: &TableName) -> Result<&'static str> {
