@@ -68,14 +68,34 @@ impl Binder<'_> {
         name
     }
 
-    fn missing(&self, plan: &Plan, mut names: Names) -> Names {
+    /// Those of `names` that are deferred and that `plan` does not have yet.
+    pub fn missing(&self, plan: &Plan, mut names: Names) -> Names {
         names.retain(|name| self.deferred.contains_key(name) && !plan.columns.contains(name));
         names
     }
 
     /// Adds to `plan` the deferred columns that `exprs` use.
-    pub fn provide<'e>(&mut self, plan: Plan, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Plan> {
-        if self.deferred.is_empty() { Ok(plan) } else { self.provide_columns(plan, columns_in(exprs)) }
+    pub fn provide<'e>(&mut self, mut plan: Plan, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Plan> {
+        if self.deferred.is_empty() {
+            return Ok(plan);
+        }
+        let names = columns_in(exprs);
+        // Set-returning functions that are nested equally deep give their rows side by side.
+        loop {
+            let mut sets = self.sets_needed_for(&plan, &names);
+            sets.retain(|set| self.sets_needed_for(&plan, &Names::from([set.clone()])).len() == 1);
+            if sets.is_empty() {
+                return self.provide_columns(plan, names);
+            }
+            plan = self.provide_columns(plan, sets)?;
+        }
+    }
+
+    /// The set-returning functions that must yet be expanded for `plan` to have these columns.
+    pub fn sets_needed_for(&mut self, plan: &Plan, names: &Names) -> Names {
+        let mut needed = self.columns_under(names, &plan.columns);
+        needed.retain(|name| matches!(self.deferred.get(name), Some(Deferred::SetReturning(_))));
+        needed
     }
 
     pub fn provide_columns(&mut self, plan: Plan, names: Names) -> Result<Plan> {
@@ -107,11 +127,11 @@ impl Binder<'_> {
         names.iter().filter_map(|name| self.deferred.get_mut(name).map(Deferred::inputs)).flatten().collect()
     }
 
-    /// The columns among `names`, and those that the deferred ones are made from, at any depth.
-    pub fn columns_under(&mut self, names: &Names) -> Names {
-        let (mut all, mut latest) = (names.clone(), names.clone());
+    /// The columns among `names`, and those that the deferred ones are made from, at any depth, short of `known`.
+    pub fn columns_under(&mut self, names: &Names, known: &Names) -> Names {
+        let (mut all, mut latest) = (names - known, names - known);
         while !latest.is_empty() {
-            latest = &self.inputs_of(&latest) - &all;
+            latest = &(&self.inputs_of(&latest) - &all) - known;
             all.extend(latest.iter().cloned());
         }
         all

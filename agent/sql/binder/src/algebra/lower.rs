@@ -11,13 +11,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, 
 use gridiron_functions::from_datafusion;
 use gridiron_shared::{Error, Result, bail};
 
-use super::{
-    Computed, JoinKind, Name, Names, Node, Plan, Step, all_of, column, column_name, columns_in, for_each_part, passing,
-    replace,
-};
+use super::{Computed, JoinKind, Name, Names, Node, Plan, Step, all_of, column, columns_in, passing, replace};
 use crate::RUN_ONCE_PREFIX;
 use crate::binder::with_stack;
-use crate::limits::{MAX_COPIED_EXPRESSION_PARTS, MAX_PLAN_LEVELS, MAX_PLAN_STEPS, too_deep, too_many_copies};
+use crate::limits::{MAX_PLAN_LEVELS, MAX_PLAN_STEPS, too_deep};
 
 /// Uncorrelated scalar subqueries, each by the name of its one column.
 pub(crate) type Constants = HashMap<Name, Plan>;
@@ -29,14 +26,7 @@ pub(crate) fn constant(name: &str) -> Expr {
 
 /// The plan with exactly these columns, in this order.
 pub(crate) fn lower(plan: &Plan, outputs: Computed, constants: &Constants) -> Result<LogicalPlan> {
-    let mut lowering = Lowering {
-        constants,
-        subqueries: HashMap::new(),
-        shared: HashMap::new(),
-        sizes: HashMap::new(),
-        levels: 0,
-        steps: 0,
-    };
+    let mut lowering = Lowering { constants, subqueries: HashMap::new(), shared: HashMap::new(), levels: 0, steps: 0 };
     lowering.projected(plan, outputs)
 }
 
@@ -46,8 +36,7 @@ struct Lowering<'a> {
     subqueries: HashMap<Name, (Expr, usize)>,
     /// The plans that run once, likewise: whoever walks the result meets them at every use.
     shared: HashMap<*const Node, (LogicalPlan, usize)>,
-    /// The parts that each computed column has when it is written in terms of stored ones.
-    sizes: HashMap<Name, usize>,
+
     levels: usize,
     steps: usize,
 }
@@ -80,29 +69,7 @@ fn inputs_of(computed: &Computed) -> Names {
 impl Lowering<'_> {
     fn projected(&mut self, plan: &Plan, outputs: Computed) -> Result<LogicalPlan> {
         let input = self.plan(plan, &inputs_of(&outputs))?;
-        for (name, expr) in outputs.iter().filter(|(name, expr)| column_name(expr) != Some(name)) {
-            let size = self.size(expr, 1);
-            self.sizes.entry(name.clone()).and_modify(|known| *known = size.max(*known)).or_insert(size);
-        }
         projection(input, self.computed(outputs)?)
-    }
-
-    /// The parts of `expr` with its computed columns written out, counting `own` for each of its other parts.
-    fn size(&self, expr: &Expr, own: usize) -> usize {
-        let mut size = 0usize;
-        for_each_part(expr, |part| {
-            size = size.saturating_add(column_name(part).and_then(|name| self.sizes.get(name).copied()).unwrap_or(own));
-        });
-        size
-    }
-
-    /// The optimiser writes out the columns of a condition as it moves it down, which can be exponential.
-    fn condition(&mut self, terms: &[Expr]) -> Result<Expr> {
-        let condition = all_of(terms.to_vec());
-        if self.size(&condition, 0) > MAX_COPIED_EXPRESSION_PARTS {
-            return Err(too_many_copies());
-        }
-        self.expr(condition)
     }
 
     /// The result has those of `needed` that `plan` has, and maybe others of its columns.
@@ -160,7 +127,7 @@ impl Lowering<'_> {
             Step::Filter { input, conditions } => {
                 needed.extend(columns_in(conditions));
                 let input = Arc::new(self.plan(input, &needed)?);
-                built(nodes::Filter::try_new(self.condition(conditions)?, input), LogicalPlan::Filter)
+                built(nodes::Filter::try_new(self.expr(all_of(conditions.to_vec()))?, input), LogicalPlan::Filter)
             }
             Step::Join { kind, left, right, conditions } => self.join(kind, [left, right], conditions, needed),
             Step::Aggregate { input, keys, calls, .. } => self.aggregate(input, keys, wanted(calls, &needed)),
@@ -212,7 +179,7 @@ impl Lowering<'_> {
         };
         let (left, right) = (Arc::new(self.plan(sides[0], &used)?), Arc::new(self.plan(sides[1], &used)?));
         let is_cross = join_type == JoinType::Inner && conditions.is_empty();
-        let filter = if is_cross { None } else { Some(self.condition(conditions)?) };
+        let filter = if is_cross { None } else { Some(self.expr(all_of(conditions.to_vec()))?) };
         let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
         let join = nodes::Join::try_new(left, right, Vec::new(), filter, join_type, constraint, nulls, false);
         let join = built(join, LogicalPlan::Join)?;

@@ -4,7 +4,9 @@
 //! that its input lacks: such a column is *free*, belongs to an enclosing query, and makes the plan correlated.
 //! Plans are immutable, and share their inputs.
 
+mod expressions;
 mod facts;
+mod growth;
 pub(crate) mod lower;
 
 use std::cell::Cell;
@@ -14,14 +16,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, TableReference};
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr, TableSource, binary_expr, lit};
-use gridiron_functions::from_datafusion;
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableSource};
+pub(crate) use expressions::*;
 use gridiron_shared::Result;
 
+use self::growth::Sizes;
 use crate::limits::{MAX_PLAN_LEVELS, too_deep};
-use crate::syntax::balanced;
 
 pub(crate) type Name = Rc<str>;
 pub(crate) type Names = BTreeSet<Name>;
@@ -130,6 +131,7 @@ pub(crate) struct Node {
     volatile: bool,
     unrepeatable: bool,
     once: Cell<bool>,
+    sizes: Sizes,
 }
 
 impl Deref for Plan {
@@ -222,7 +224,8 @@ impl Plan {
             _ => inputs.iter().any(|input| input.reads_work_table),
         };
         let (columns, once) = (step.columns(), Cell::new(false));
-        Ok(Plan(Rc::new(Node { step, columns, free, levels, reads_work_table, volatile, unrepeatable, once })))
+        let sizes = Sizes::after(&step, &columns)?;
+        Ok(Plan(Rc::new(Node { sizes, step, columns, free, levels, reads_work_table, volatile, unrepeatable, once })))
     }
 
     /// Tells plans apart for as long as they live.
@@ -307,83 +310,4 @@ impl Plan {
     pub fn first_row(self, order: Vec<SortExpr>) -> Result<Plan> {
         Plan::new(Step::Limit { input: self, order, skip: 0, fetch: Some(1) })
     }
-}
-
-pub(crate) fn column(name: &str) -> Expr {
-    Expr::Column(Column::new_unqualified(name))
-}
-
-/// The name of the column that `expr` is, if it is one. A qualified column stands for an uncorrelated subquery.
-pub(crate) fn column_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Column(Column { relation: None, name, .. }) => Some(name),
-        _ => None,
-    }
-}
-
-/// Entries of a projection that pass columns through.
-pub(crate) fn passing<'a>(names: impl IntoIterator<Item = &'a Name>) -> Computed {
-    names.into_iter().map(|name| (name.clone(), column(name))).collect()
-}
-
-pub(crate) fn is_literal(expr: &Expr) -> bool {
-    matches!(expr, Expr::Literal(..))
-}
-
-pub(crate) fn aggregate_name(call: &Expr) -> &str {
-    if let Expr::AggregateFunction(call) = call { call.func.name() } else { "" }
-}
-
-pub(crate) fn for_each_part<'a>(expr: &'a Expr, mut visit: impl FnMut(&'a Expr)) {
-    // The walk fails only if its closure does.
-    let _ = expr.apply(|part| {
-        visit(part);
-        Ok(TreeNodeRecursion::Continue)
-    });
-}
-
-pub(crate) fn columns_in<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Names {
-    let mut names = Names::new();
-    for expr in exprs {
-        for_each_part(expr, |part| names.extend(column_name(part).map(Name::from)));
-    }
-    names
-}
-
-/// Replaces the outermost parts of `expr` for which `replacement` gives something.
-pub(crate) fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Result<Expr> {
-    let replaced = expr.transform_down(|part| {
-        Ok(match replacement(&part) {
-            Some(new) => Transformed::new(new, true, TreeNodeRecursion::Jump),
-            None => Transformed::no(part),
-        })
-    });
-    Ok(replaced.map_err(from_datafusion)?.data)
-}
-
-pub(crate) fn all_of(conditions: Vec<Expr>) -> Expr {
-    balanced(conditions, Expr::and).unwrap_or(lit(true))
-}
-
-pub(crate) fn any_of(conditions: Vec<Expr>) -> Expr {
-    balanced(conditions, Expr::or).unwrap_or(lit(false))
-}
-
-/// The `!` operator would rewrite some conditions, which must stay as GROUP BY knows them.
-pub(crate) fn negation(condition: Expr) -> Expr {
-    Expr::Not(Box::new(condition))
-}
-
-pub(crate) fn not_distinct(left: Expr, right: Expr) -> Expr {
-    binary_expr(left, Operator::IsNotDistinctFrom, right)
-}
-
-/// CASE, over results that already have one type.
-pub(crate) fn choose(arms: Vec<(Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
-    let arms = arms.into_iter().map(|(condition, result)| (Box::new(condition), Box::new(result))).collect();
-    Expr::Case(datafusion::logical_expr::Case::new(None, arms, otherwise.map(Box::new)))
-}
-
-pub(crate) fn column_or(name: &str, otherwise: Expr) -> Expr {
-    choose(vec![(column(name).is_not_null(), column(name))], Some(otherwise))
 }

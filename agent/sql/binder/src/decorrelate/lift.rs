@@ -90,7 +90,9 @@ impl Binder<'_> {
             if uses(&inner_side, outer) || uses(&outer_side, &input.columns) {
                 return Ok(None);
             }
-            let key = column_name(&inner_side).map(Name::from).unwrap_or_else(|| {
+            // A column that is not grouped on may have its name given to another above the grouping.
+            let keeps_name = |name: &&str| plan.columns.contains(*name);
+            let key = column_name(&inner_side).filter(keeps_name).map(Name::from).unwrap_or_else(|| {
                 let key = self.new_name("key");
                 computed.push((key.clone(), inner_side));
                 key

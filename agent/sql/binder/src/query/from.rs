@@ -9,14 +9,14 @@ use crate::Relation;
 use crate::algebra::{JoinKind, Name, Plan, Step, column};
 use crate::binder::{Binder, Clause, Labelled, Rows, with_stack};
 use crate::scope::Item;
-use crate::syntax::{Locate, identifier, qualified_name, refuse};
+use crate::syntax::{Locate, check_not_reserved, identifier, name_parts, qualified_name, refuse};
 
 /// Gives the first columns the labels in an alias's list. `what` is "table" or "WITH query".
 pub(super) fn relabel(columns: &mut [Labelled], alias: &TableAlias, what: &str) -> Result<()> {
     let TableAlias { explicit: _, name, columns: labels, at } = alias;
+    check_not_reserved(name)?;
     refuse([
         (at.is_some(), "AT in an alias"),
-        (name.quote_style == Some('\''), "a string as an alias"),
         (labels.iter().any(|label| label.data_type.is_some()), "a column definition list"),
     ])?;
     if labels.len() > columns.len() {
@@ -98,6 +98,7 @@ impl<'a> Binder<'a> {
     }
 
     fn table(&mut self, name: &ast::ObjectName) -> Result<(Plan, Item)> {
+        name_parts(name)?.first().map_or(Ok(()), check_not_reserved)?;
         let (schema, name) = qualified_name(name)?;
         if schema.is_none()
             && let Some(Rows { plan, columns }) = self.read_with_query(&name)?

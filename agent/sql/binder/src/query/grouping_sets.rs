@@ -12,7 +12,7 @@ use gridiron_functions::Typed;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
 use super::grouping::Keys;
-use crate::algebra::{Computed, JoinKind, Name, Plan, Step, choose, column, column_or, columns_in};
+use crate::algebra::{Computed, JoinKind, Name, Names, Plan, Step, choose, column, column_or, columns_in};
 use crate::binder::{Binder, Clause, Labelled};
 use crate::deferred::Deferred;
 use crate::expression::{plain_arguments, without_parentheses};
@@ -129,7 +129,7 @@ impl<'a> Binder<'a> {
             return self.expression(item);
         }
         let key = self.target(item, columns, "GROUP BY")?;
-        let used = self.columns_under(&columns_in([&key.expr]));
+        let used = self.columns_under(&columns_in([&key.expr]), &Names::new());
         let level = &self.level;
         if level
             .aggregates

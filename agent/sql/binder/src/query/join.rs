@@ -114,7 +114,7 @@ impl<'a> Binder<'a> {
         let mut spans_both_sides = false;
         for name in subqueries.iter().filter(|_| kept != Kept::Neither) {
             let name = Names::from([name.clone()]);
-            match self.columns_under(&name) {
+            match self.columns_under(&name, &Names::new()) {
                 used if used.is_disjoint(&right.columns) => left = self.provide_columns(left, name)?,
                 used if used.is_disjoint(&left.columns) => right = self.provide_columns(right, name)?,
                 _ => spans_both_sides = true,

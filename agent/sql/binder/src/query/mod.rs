@@ -8,6 +8,7 @@ mod ordering;
 mod select;
 mod set_operation;
 mod set_returning;
+mod targets;
 mod values;
 mod with;
 

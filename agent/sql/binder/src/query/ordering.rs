@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{self, LimitClause, OrderByKind};
 use gridiron_functions::{Coercion, SortKey, Typed, can_cast, comparable, fail_if};
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
-use super::select::Targets;
+use super::targets::Targets;
 use crate::algebra::{Plan, Step, choose, column_name, is_literal};
 use crate::binder::{Binder, Clause, Labelled, Rows};
 use crate::expression::{signed_number, without_parentheses};
@@ -20,7 +20,7 @@ pub(super) struct Ending<'a> {
     offset: Option<&'a ast::Expr>,
     /// The inner `None` is FETCH FIRST ROW.
     limit: Option<Option<&'a ast::Expr>>,
-    with_ties: bool,
+    pub with_ties: bool,
 }
 
 impl<'a> Ending<'a> {
@@ -62,6 +62,10 @@ impl<'a> Ending<'a> {
             limit: self.limit.or(other.limit),
             with_ties: self.with_ties || other.with_ties,
         })
+    }
+
+    pub fn has_limit(&self) -> bool {
+        self.limit.is_some()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,31 +1,15 @@
 //! SELECT: binds its clauses, then puts their steps in the order in which they act.
 
-use datafusion::logical_expr::lit;
 use datafusion::sql::sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind};
-use gridiron_functions::{SortKey, Typed, comparable};
-use gridiron_shared::{Error, Result, SqlType, bail};
+use gridiron_functions::{SortKey, Typed};
+use gridiron_shared::{Error, Result, bail};
 
-use super::grouping::Keys;
-use super::ordering::{Ending, sort_expressions};
-use crate::algebra::{Plan, column, column_name, is_literal};
+use super::ordering::Ending;
+use super::targets::Targets;
 use crate::binder::{Binder, Clause, Labelled, Rows};
 use crate::expression::NamedWindows;
 use crate::limits::MAX_RESULT_COLUMNS;
 use crate::syntax::{NO_COLUMNS, identifier, name_parts, refuse};
-
-/// What a SELECT computes from each of its rows or groups.
-pub(super) struct Targets {
-    pub columns: Vec<Labelled>,
-    pub order: Vec<SortKey>,
-    pub distinct_on: Vec<Typed>,
-}
-
-impl Targets {
-    fn values(&mut self) -> impl Iterator<Item = &mut Typed> {
-        let columns = self.columns.iter_mut().map(|column| &mut column.value);
-        columns.chain(self.order.iter_mut().map(|key| &mut key.value)).chain(&mut self.distinct_on)
-    }
-}
 
 fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
     #[rustfmt::skip]
@@ -149,55 +133,5 @@ impl<'a> Binder<'a> {
             }
         }
         Ok(Targets { columns, order, distinct_on })
-    }
-
-    /// Everything after HAVING.
-    pub(super) fn end_select(
-        &mut self,
-        plan: Plan,
-        mut targets: Targets,
-        distinct: bool,
-        ending: Ending<'a>,
-    ) -> Result<Rows> {
-        // Windows see the rows before set-returning functions multiply them.
-        let mut plan = self.provide_columns(plan, self.level.windows.iter().cloned().collect())?;
-        plan = self.provide(plan, targets.values().map(|value| &value.expr))?;
-        plan = self.compute_targets(plan, &mut targets, distinct)?;
-        let Targets { columns, order, distinct_on } = targets;
-        let order = sort_expressions(&order);
-        if !distinct_on.is_empty() {
-            let partition: Vec<_> = distinct_on.iter().map(comparable).collect();
-            let within: Vec<_> = order.iter().filter(|key| !partition.contains(&key.expr)).cloned().collect();
-            let (numbered, number) = self.number_rows(plan, "row_number", partition, &within)?;
-            plan = numbered.filter(vec![number.eq(lit(1i64))])?;
-        }
-        Ok(Rows { plan: self.sort_and_limit(plan, order, ending)?, columns })
-    }
-
-    /// Makes each target a column, so that it is computed once however many clauses use it.
-    fn compute_targets(&mut self, plan: Plan, targets: &mut Targets, distinct: bool) -> Result<Plan> {
-        let (mut computed, column_count) = (Keys::new(), targets.columns.len());
-        for (position, value) in targets.values().enumerate() {
-            if distinct {
-                *value = self.settled(value.clone())?;
-            }
-            let is_column = column_name(&value.expr).is_some_and(|name| plan.columns.contains(name));
-            if !distinct && (is_column || value.ty == SqlType::Unknown || is_literal(&value.expr)) {
-                continue;
-            }
-            let can_share = position >= column_count || !value.expr.is_volatile();
-            let earlier = computed.iter().find(|(_, earlier)| can_share && earlier.expr == value.expr);
-            let name = earlier.map(|(name, _)| name.clone()).unwrap_or_else(|| {
-                let name =
-                    column_name(&value.expr).filter(|_| is_column).map_or_else(|| self.new_name("column"), Into::into);
-                computed.push((name.clone(), value.clone()));
-                name
-            });
-            value.expr = column(&name);
-        }
-        if distinct {
-            return self.group_rows(plan, computed, Vec::new());
-        }
-        plan.extend(computed.into_iter().map(|(name, value)| (name, value.expr)).collect())
     }
 }

@@ -129,6 +129,16 @@ pub fn identifier(name: &Ident) -> String {
     if name.quote_style.is_some() { text.to_owned() } else { text.to_ascii_lowercase() }
 }
 
+/// sqlparser takes any word or string as the name of a table.
+pub(crate) fn check_not_reserved(name: &Ident) -> Result<()> {
+    let keyword = keywords::keyword_of(&Token::make_word(&name.value, name.quote_style));
+    if can_name_table(keyword) && name.quote_style != Some('\'') {
+        Ok(())
+    } else {
+        Err(error_near(&name.to_string(), false).at(name))
+    }
+}
+
 pub(crate) fn name_parts(name: &ObjectName) -> Result<Vec<Ident>> {
     // sqlparser takes a string constant for a name.
     let parts = name
