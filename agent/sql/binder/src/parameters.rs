@@ -1,7 +1,7 @@
 //! `$1`, `$2` and so on: their values, or the types that their uses give them.
 
 use datafusion::logical_expr::Expr;
-use gridiron_functions::{Typed, parameter_type};
+use gridiron_functions::{Typed, parameter_type, without_modifiers};
 use gridiron_shared::{Result, SqlType, bail};
 
 use crate::Parameters;
@@ -54,7 +54,7 @@ impl<'a> ParameterTypes<'a> {
                     number_of(&placeholder.id).and_then(|number| self.types.get_mut(number - 1))
                 && let Some(ty) = parameter_type(placeholder).filter(|ty| *ty != SqlType::Unknown)
             {
-                *known = Some(without_modifiers(ty));
+                *known = Some(without_modifiers(&ty));
                 self.untyped -= 1;
             }
         });
@@ -72,18 +72,4 @@ impl<'a> ParameterTypes<'a> {
 
 fn number_of(text: &str) -> Option<usize> {
     text.strip_prefix('$')?.parse().ok()
-}
-
-/// The type that holds any value of this one's kind, with nothing rounded or cut off.
-pub(crate) fn without_modifiers(ty: SqlType) -> SqlType {
-    match ty {
-        SqlType::Decimal { .. } => SqlType::Numeric,
-        SqlType::Varchar(_) => SqlType::Varchar(None),
-        SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Time(_) => SqlType::Time(None),
-        SqlType::Timestamp(_) => SqlType::Timestamp(None),
-        SqlType::TimestampTz(_) => SqlType::TimestampTz(None),
-        SqlType::Array(element) => SqlType::Array(Box::new(without_modifiers(*element))),
-        ty => ty,
-    }
 }

@@ -185,7 +185,7 @@ fn short_statements_cannot_make_huge_plans() {
     let statements = [
         nested("(", ") BETWEEN true AND true"),
         nested("CASE ", " WHEN true THEN false WHEN false THEN true END"),
-        nested("nullif(", ", false)"),
+        nested("(", ") IN (k > 1, k > 2)"),
         format!("SELECT * FROM {}a{} WHERE k = 1", "(SELECT k + k AS k FROM ".repeat(60), ") x".repeat(60)),
         chain("SELECT k FROM PREVIOUS", 2000),
         chain("SELECT k FROM PREVIOUS JOIN PREVIOUS AS again USING (k)", 60),

@@ -177,11 +177,16 @@ impl Lowering<'_> {
             JoinKind::Anti => JoinType::LeftAnti,
             JoinKind::Mark(_) => JoinType::LeftMark,
         };
-        let (left, right) = (Arc::new(self.plan(sides[0], &used)?), Arc::new(self.plan(sides[1], &used)?));
+        let (left, mut right) = (self.plan(sides[0], &used)?, self.plan(sides[1], &used)?);
+        if join_type == JoinType::LeftMark && right.schema().fields().is_empty() {
+            // DataFusion's optimiser takes the first column of a mark join's right side.
+            right = projection(right, vec![("present".into(), lit(true))])?;
+        }
         let is_cross = join_type == JoinType::Inner && conditions.is_empty();
         let filter = if is_cross { None } else { Some(self.expr(all_of(conditions.to_vec()))?) };
         let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
-        let join = nodes::Join::try_new(left, right, Vec::new(), filter, join_type, constraint, nulls, false);
+        let join =
+            nodes::Join::try_new(left.into(), right.into(), Vec::new(), filter, join_type, constraint, nulls, false);
         let join = built(join, LogicalPlan::Join)?;
         let JoinKind::Mark(mark) = kind else { return Ok(join) };
         let output = |name: &Name| (name.clone(), column(if name == mark { "mark" } else { name }));

@@ -184,13 +184,7 @@ impl<'a> Binder<'a> {
         if let ([argument], Ok(to)) = (&syntax.arguments[..], catalog_type(&syntax.name, &[])) {
             return self.explicit_cast(argument, &to);
         }
-        let mut arguments = self.expressions(syntax.arguments.iter().copied())?;
-        if let ("coalesce" | "nullif", [tested @ .., _]) = (syntax.name.as_str(), &mut arguments[..]) {
-            // These are used twice: to be tested, and as the result.
-            for argument in tested {
-                *argument = self.copy(argument).and_then(|argument| self.evaluated_once(argument))?;
-            }
-        }
+        let arguments = self.expressions(syntax.arguments.iter().copied())?;
         let named = syntax.named.iter().map(|(name, expr)| Ok((name.clone(), self.expression(expr)?)));
         let value = match named.collect::<Result<Vec<_>>>()? {
             named if named.is_empty() => match self.relations.function(&syntax.name, &arguments)? {

@@ -10,7 +10,7 @@ use datafusion::common::TableReference;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::sql::sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
-use gridiron_functions::{common_type, compares_natively};
+use gridiron_functions::{common_type, compares_natively, without_modifiers};
 use gridiron_shared::{Error, Result, SqlState, bail};
 
 use super::from::relabel;
@@ -18,7 +18,7 @@ use super::ordering::Ending;
 use super::set_operation::{Chain, names_of};
 use crate::algebra::{Name, Plan, Step};
 use crate::binder::{Binder, Labelled, Rows};
-use crate::parameters::without_modifiers;
+
 use crate::syntax::{Locate, identifier, refuse};
 
 /// Repeating a plan that is itself made of repeats would grow exponentially.
@@ -126,7 +126,7 @@ impl<'a> Binder<'a> {
         let Some((last, firsts)) = chain.operands.split_last() else { return Err(Error::internal("an empty UNION")) };
         let mut operands = firsts.iter().map(|operand| self.operand(operand)).collect::<Result<Vec<_>>>()?;
         let mut columns = self.common_columns(chain.operator, &operands)?;
-        columns.iter_mut().for_each(|column| column.value.ty = without_modifiers(column.value.ty.clone()));
+        columns.iter_mut().for_each(|column| column.value.ty = without_modifiers(&column.value.ty));
         relabel(&mut columns, alias, "WITH query")?;
         let name = self.new_name(&identifier(&alias.name));
         self.with_queries[position].state = State::Recursing(work_table(&name, &columns)?);
