@@ -182,8 +182,8 @@ impl Binder<'_> {
 fn add_windows(mut plan: Plan, mut calls: Computed) -> Result<Plan> {
     while let Some((_, Expr::WindowFunction(first))) = calls.first().cloned() {
         let sorts_alike = |(_, call): &(Name, Expr)| {
-            matches!(call, Expr::WindowFunction(call)
-                if call.params.partition_by == first.params.partition_by && call.params.order_by == first.params.order_by)
+            let Expr::WindowFunction(call) = call else { return false };
+            call.params.partition_by == first.params.partition_by && call.params.order_by == first.params.order_by
         };
         let (alike, others) = calls.into_iter().partition(sorts_alike);
         (plan, calls) = (Plan::new(Step::Window { input: plan, calls: alike })?, others);

@@ -30,7 +30,8 @@ pub(crate) fn signed_number(expr: &ast::Expr) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn is_default_keyword(expr: &ast::Expr) -> bool {
-    matches!(without_parentheses(expr), ast::Expr::Identifier(name) if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default"))
+    let ast::Expr::Identifier(name) = without_parentheses(expr) else { return false };
+    name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default")
 }
 
 impl<'a> Binder<'a> {

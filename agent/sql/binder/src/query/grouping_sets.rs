@@ -124,7 +124,8 @@ impl<'a> Binder<'a> {
 
     /// Unlike in ORDER BY, a name means a column of FROM before it means one of the select list.
     fn grouping_key(&mut self, item: &'a ast::Expr, columns: &mut [Labelled]) -> Result<Typed> {
-        if matches!(without_parentheses(item), ast::Expr::Identifier(name) if self.level.scope.has_column(&identifier(name)))
+        if let ast::Expr::Identifier(name) = without_parentheses(item)
+            && self.level.scope.has_column(&identifier(name))
         {
             return self.expression(item);
         }

@@ -103,7 +103,10 @@ fn target_position(expr: &ast::Expr, columns: &[Labelled], clause: &str) -> Resu
         }
         return Ok(first);
     }
-    let is_constant = matches!(without_parentheses(expr), ast::Expr::Value(value) if !matches!(value.value, ast::Value::Placeholder(_)));
+    let is_constant = match without_parentheses(expr) {
+        ast::Expr::Value(value) => !matches!(value.value, ast::Value::Placeholder(_)),
+        _ => false,
+    };
     match signed_number(expr).map(|number| number.parse::<i32>()) {
         Some(Ok(number)) if (1..=columns.len() as i32).contains(&number) => Ok(Some(number as usize - 1)),
         Some(Ok(number)) => bail!(INVALID_COLUMN_REFERENCE, "{clause} position {number} is not in select list"),

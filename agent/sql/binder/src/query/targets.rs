@@ -68,7 +68,7 @@ impl<'a> Binder<'a> {
         self.provide_columns(plan, others)?.sort(sort_expressions(&std::mem::take(&mut targets.order)))
     }
 
-    /// Takes out the columns that need a subquery and are not sorted on, to compute them only for rows within the limit.
+    /// Takes out the columns that need a subquery and are not sorted on, to compute them after the limit.
     fn take_subquery_columns(&mut self, plan: &Plan, targets: &mut Targets) -> Computed {
         let mut late = Vec::new();
         for Labelled { label, value } in &mut targets.columns {

@@ -170,7 +170,8 @@ fn check_recursive_types(name: &str, first: &[Labelled], repeated: &[Labelled]) 
         if first != overall {
             bail!(
                 DATATYPE_MISMATCH,
-                "recursive query \"{name}\" column {number} has type {first} in non-recursive term but type {overall} overall"
+                "recursive query \"{name}\" column {number} has type {first} in non-recursive term \
+                 but type {overall} overall"
             );
         }
     }

@@ -169,7 +169,12 @@ impl Dialect for Postgres {
 }
 
 fn has_escape(expr: &Expr) -> bool {
-    matches!(expr, Expr::Like { escape_char, .. } | Expr::ILike { escape_char, .. } | Expr::SimilarTo { escape_char, .. } if escape_char.is_some())
+    match expr {
+        Expr::Like { escape_char, .. } | Expr::ILike { escape_char, .. } | Expr::SimilarTo { escape_char, .. } => {
+            escape_char.is_some()
+        }
+        _ => false,
+    }
 }
 
 fn unsupported(feature: &str) -> Parsed {

@@ -29,7 +29,10 @@ const SELECT_ALL: [Part; 3] = [Keyword("SELECT"), Other(|| Token::Mul), Keyword(
 
 #[rustfmt::skip]
 const RESPELLED: &[(Phrase, &[Part])] = &[
-    (&["select", ")|;|eof|where|union|intersect|except|order|group|having|limit|offset"], &[Kept(0), Name(NO_COLUMNS), Kept(1)]),
+    (
+        &["select", ")|;|eof|where|union|intersect|except|order|group|having|limit|offset"],
+        &[Kept(0), Name(NO_COLUMNS), Kept(1)],
+    ),
     // No table inherits from another, so ONLY changes nothing.
     (&["from|join", "only"], &[Kept(0)]),
     (&["group", "by", "all"], &[Kept(0), Kept(1)]),
