@@ -136,12 +136,21 @@ impl WorkerChannel for Caller {
             let (partitions, _) = self.network.worker.execute_task(request).await?;
             return Ok(partitions.into_iter().map(StreamExt::boxed).collect());
         };
-        let partitions = remote.execute_task(headers, request, metrics, context).await?;
-        let blamed = |batches: BoxStream<'static, _>| {
-            let caller = self.clone();
-            batches.map_err(move |error| caller.blame(error)).boxed()
-        };
-        Ok(partitions.into_iter().map(blamed).collect())
+        // Partitions that shared a call would share its buffer, and one that is never read would stall the others.
+        let mut partitions = Vec::new();
+        for partition in request.target_partition_start..request.target_partition_end {
+            let request = ExecuteTaskRequest {
+                task_key: request.task_key,
+                target_partition_start: partition,
+                target_partition_end: partition + 1,
+                producer_head: ProducerHead::None,
+            };
+            for batches in remote.execute_task(headers.clone(), request, metrics.clone(), context).await? {
+                let caller = self.clone();
+                partitions.push(batches.map_err(move |error| caller.blame(error)).boxed());
+            }
+        }
+        Ok(partitions)
     }
 
     async fn get_worker_info(&mut self, _: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {

@@ -33,6 +33,9 @@ use crate::planner::PhysicalPlan;
 use crate::streams::spawn_stream;
 use crate::{Plan, Rows};
 
+/// How far an exchange reads ahead of its reader, for each partition of each node. The memory limit cannot refuse these bytes.
+const READ_AHEAD_BYTES: usize = 256 << 10;
+
 /// What each operator did, summed over nodes, by its stage and its position within it.
 pub(crate) type Measurements = HashMap<(usize, usize), BTreeMap<String, usize>>;
 
@@ -106,6 +109,7 @@ impl Network {
         let mut config = self.context.session_config().clone();
         let mut settings = DistributedConfig::default();
         (settings.collect_metrics, settings.compression) = (is_measured, "none".to_owned());
+        settings.worker_connection_buffer_budget_bytes = READ_AHEAD_BYTES;
         config.set_distributed_option_extension(settings);
         config.set_distributed_user_codec(Codec { node: self.node.clone(), task });
         config.set_distributed_channel_resolver(Resolver { network: self.clone(), reports });

@@ -26,7 +26,7 @@ use super::task::{Lifetime, Task};
 
 /// So large that streams which nobody is reading yet cannot use it up and stall the others.
 pub(super) const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
-pub(super) const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+pub(super) const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 pub(super) const FRAME_BYTES: u32 = 1 << 20;
 
 /// Gossip notices a lost node far sooner. Pings end what it cannot, and are slow since busy query threads answer them.
