@@ -87,3 +87,26 @@ async fn with_no_header_the_table_says_whether_a_last_separator_starts_a_column(
     assert_eq!(client.row("SELECT count(*), max(name) FROM two").await, "2000 ann");
     assert_eq!(client.row("SELECT count(*), count(note) FROM three").await, "2000 0");
 }
+
+#[tokio::test]
+async fn an_ambiguous_date_is_refused_however_late_it_comes() {
+    let cluster = Cluster::start(1).await;
+    let client = cluster.connect(0).await;
+    client.run("CREATE TABLE t (day date, moment timestamptz)").await;
+    let load = async |last: &str, flags: &[&str]| {
+        let mut command = cluster.console_command(0);
+        command.args(["load", "-", "--table", "t"]).args(flags);
+        let clean = "2024-01-31,2024-01-31 10:00\n".repeat(3000);
+        finish_with_input(command, format!("day,moment\n{clean}{last}\n{clean}").as_bytes()).await
+    };
+    for last in ["01/02/2024,", "1.2.24,", "25-12-2024,", ",01/02/2024 10:00"] {
+        let complaint = load(last, &[]).await.failure();
+        assert!(complaint.contains("line 3002") && complaint.contains("--date-order"), "{complaint}");
+    }
+    load("1 Feb 2024,2024/02/01 10:00", &[]).await.success();
+    load("01/02/2024,", &["--date-order", "dmy"]).await.success();
+    assert_eq!(
+        client.rows("SELECT day, count(*) FROM t GROUP BY 1 ORDER BY 1").await,
+        ["2024-01-31 12000", "2024-02-01 2"]
+    );
+}

@@ -92,6 +92,7 @@ impl Session {
             zone: current.zone.clone(),
             extra_float_digits: current.extra_float_digits,
             transaction_time,
+            strict_dates: current.strict_dates,
         }
     }
 

@@ -11,11 +11,13 @@ pub struct Settings {
     pub extra_float_digits: i8,
     /// What `'now'` and `'today'` refer to, in microseconds since 1970.
     pub transaction_time: i64,
+    /// Whether to refuse a date such as `01/02/2024`, which is otherwise read month first.
+    pub strict_dates: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Settings { zone: Zone::default(), extra_float_digits: 1, transaction_time: 0 }
+        Settings { zone: Zone::default(), extra_float_digits: 1, transaction_time: 0, strict_dates: false }
     }
 }
 

@@ -33,6 +33,7 @@ impl Environment {
             zone: self.zone.clone(),
             extra_float_digits: self.extra_float_digits,
             transaction_time: self.transaction_time,
+            strict_dates: false,
         }
     }
 

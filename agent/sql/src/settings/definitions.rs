@@ -63,6 +63,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     reported("default_transaction_read_only", "off", SWITCH, "What transaction_read_only starts as."),
     setting("extra_float_digits", "1", Rule::Read(extra_float_digits), "Above zero, floats are written exactly."),
     setting("gridiron.local", "off", Rule::Switch(|values, on| values.local = on), "Read only this node's primaries."),
+    setting("gridiron.strict_dates", "off", Rule::Switch(|values, on| values.strict_dates = on), "COPY refuses 01/02/2024."),
     setting("idle_in_transaction_session_timeout", "0", NO_TIME_LIMIT, "There is no limit on an idle transaction."),
     reported("in_hot_standby", "off", Rule::ReadOnly, "Every node takes writes."),
     reported("integer_datetimes", "on", Rule::ReadOnly, "Times are held as whole microseconds."),

@@ -26,6 +26,7 @@ pub(crate) struct Values {
     pub least_severity: Option<Severity>,
     pub read_only: bool,
     pub local: bool,
+    pub strict_dates: bool,
     /// Whether any of the `default_transaction_` settings has been set.
     pub(super) has_default_modes: bool,
 }
@@ -42,6 +43,7 @@ impl Values {
             least_severity: Some(Severity::Notice),
             read_only: false,
             local: false,
+            strict_dates: false,
             has_default_modes: false,
         }
     }

@@ -44,6 +44,9 @@ pub(super) fn read_moment(text: &str, settings: &Settings) -> Result<Reading> {
         [Token::Word("epoch")] => Ok(Reading::Finite(Moment { days: 0, micros: 0, zone: Some(GivenZone::Offset(0)) })),
         _ => {
             let fields = Fields::read(tokens, settings, false)?;
+            if settings.strict_dates && fields.month_came_first && !fields.month_is_named {
+                return Err(Fault::OpenOrder);
+            }
             let (days, micros) = (fields.days()?, fields.micros()?);
             Ok(Reading::Finite(Moment { days: days.ok_or(Fault::Syntax)?, micros, zone: fields.zone }))
         }
@@ -78,6 +81,7 @@ struct Fields {
     year: Option<Year>,
     month: Option<i32>,
     month_is_named: bool,
+    month_came_first: bool,
     day: Option<i32>,
     day_is_of_year: bool,
     weekday: Option<()>,
@@ -218,7 +222,7 @@ impl Fields {
             }
             (None, None, None) if long => self.year = Some(Year::Full(value)),
             (None, Some(_), None) if long && self.month_is_named => self.year = Some(Year::Full(value)),
-            (_, None, _) => self.month = Some(value),
+            (year, None, _) => (self.month, self.month_came_first) = (Some(value), year.is_none()),
             (_, Some(_), None) => self.day = Some(value),
             (None, Some(_), Some(_)) => self.year = Some(if long { Year::Full(value) } else { Year::Short(value) }),
             (Some(_), Some(_), Some(_)) => return Err(Fault::Syntax),

@@ -23,6 +23,7 @@ pub(crate) enum Fault {
     Syntax,
     FieldRange,
     OffsetRange,
+    OpenOrder,
     /// An error that needs no more said about it.
     Other(Error),
 }
@@ -41,6 +42,7 @@ impl Fault {
             }
             Fault::FieldRange => (SqlState::DATETIME_FIELD_OVERFLOW, "date/time field value out of range"),
             Fault::OffsetRange => (SqlState::INVALID_TIME_ZONE_DISPLACEMENT, "time zone displacement out of range"),
+            Fault::OpenOrder => (SqlState::INVALID_DATETIME_FORMAT, "date could be read day first or month first"),
             Fault::Other(error) => return error,
         };
         Error::new(state, format!("{problem}: \"{}\"", excerpt(text)))

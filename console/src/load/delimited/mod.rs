@@ -27,9 +27,9 @@ use crate::output::csv::write_value;
 use crate::printable::{count, note};
 
 const ENCODING_HINT: &str = "Text must be UTF-8 with no NUL. Name any other encoding, as in --encoding windows-1252.";
+const DATE_HINT: &str = "Dates such as 01/02/2024 need --date-order dmy or mdy.";
 
-/// These lines, and any more up to each date column's first value, are tidied even if clean, since that is where an
-/// ambiguous date is noticed. The server would read it month first.
+/// These lines are tidied even if clean, so that a file in another country's spelling gets advice on its options.
 const CHECKED_LINES: u64 = 1000;
 
 const EXCERPT_BYTES: usize = 60;
@@ -199,12 +199,10 @@ impl<'a> DelimitedFile<'a> {
         let is_respelled = options.null.is_some() || options.decimal_comma || options.date_order.is_some();
         let mut may_pass =
             !is_respelled && !self.header.dialect.is_padded && destination.columns.len() == self.header.width;
-        let dates = destination.columns.iter().filter(|(_, column)| column.kind == Kind::Date);
-        let mut unseen_dates: Vec<usize> = dates.map(|(position, _)| *position).collect();
         let mut output = Vec::with_capacity(2 * CHUNK_BYTES);
         loop {
             let first_line = self.records.line;
-            if may_pass && first_line > CHECKED_LINES && unseen_dates.is_empty() {
+            if may_pass && first_line > CHECKED_LINES {
                 self.records.pass_clean(&mut output, self.header.dialect);
                 lines.add(first_line, self.records.line - first_line);
             }
@@ -216,7 +214,6 @@ impl<'a> DelimitedFile<'a> {
                 return send(&output);
             }
             may_pass &= self.record.len() == self.header.width;
-            unseen_dates.retain(|&position| self.value(position).is_none_or(<[u8]>::is_empty));
             let start = output.len();
             self.write_row(&mut output, destination)?;
             lines.add(self.record.line, memchr::memchr_iter(b'\n', &output[start..]).count() as u64);
@@ -256,6 +253,8 @@ impl Source for DelimitedFile<'_> {
         let never_empty = destination.list(|column| column.kind != Kind::Text);
         let force_null = if never_empty.is_empty() { String::new() } else { format!(", FORCE_NULL ({never_empty})") };
         let statement = format!("{} (FORMAT csv, DELIMITER '{delimiter}'{force_null})", destination.copy_statement());
+        // Clean rows pass unparsed, so it is the server that must refuse an ambiguous date among them.
+        connection.query("SET LOCAL gridiron.strict_dates = on")?;
         let mut lines = LineMap::default();
         self.show_progress("Loading");
         let rows = connection.copy_in(&statement, |connection| {
@@ -266,6 +265,6 @@ impl Source for DelimitedFile<'_> {
         if rows.is_ok() && self.skipped_rows > 0 {
             note(format_args!("note: skipped {}; see --keep-empty-rows", count(self.skipped_rows, "empty row")));
         }
-        rows.map_err(|error| advise(error, "22021", ENCODING_HINT))
+        rows.map_err(|error| advise(advise(error, "22021", ENCODING_HINT), "22007", DATE_HINT))
     }
 }

@@ -116,6 +116,7 @@ fn text_form(batch: &Batch) -> Result<(&ArrayRef, SqlType, Settings)> {
         zone: Zone::parse(reader::<&str>(zone)(0))?,
         extra_float_digits: reader::<i32>(extra_float_digits)(0) as i8,
         transaction_time: reader::<i64>(transaction_time)(0),
+        strict_dates: false,
     };
     Ok((values, ty.ok_or_else(|| Error::internal("a cast names no type"))?, settings))
 }
