@@ -114,15 +114,11 @@ impl Node {
         }
     }
 
-    pub fn membership(&self) -> &Arc<Membership> {
-        &self.membership
-    }
-
     pub fn id(&self) -> NodeId {
         self.membership.id()
     }
 
-    pub(crate) fn map(&self) -> Arc<ClusterMap> {
+    pub fn map(&self) -> Arc<ClusterMap> {
         self.membership.map()
     }
 

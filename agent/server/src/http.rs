@@ -10,6 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
+use gridiron_membership::Membership;
 use gridiron_node::Node;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -21,12 +22,14 @@ use tokio::time::timeout;
 use crate::limits::{MAX_HTTP_CONNECTIONS, MAX_HTTP_HEADER_BYTES, MAX_HTTP_REQUEST_SECONDS};
 use crate::metrics;
 
-pub async fn serve(mut listener: TcpListener, node: Arc<Node>) {
+type Agent = State<(Arc<Node>, Arc<Membership>)>;
+
+pub async fn serve(mut listener: TcpListener, node: Arc<Node>, membership: Arc<Membership>) {
     let routes = Router::new()
         .route("/health", get(async || "ok\n"))
         .route("/ready", get(ready))
         .route("/metrics", get(metrics))
-        .with_state(node);
+        .with_state((node, membership));
     let mut open: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let (socket, _) = Listener::accept(&mut listener).await;
@@ -43,12 +46,12 @@ pub async fn serve(mut listener: TcpListener, node: Arc<Node>) {
     }
 }
 
-async fn ready(State(node): State<Arc<Node>>) -> impl IntoResponse {
+async fn ready(State((node, membership)): Agent) -> impl IntoResponse {
     if node.is_ready() {
         return (StatusCode::OK, "ready\n".to_owned());
     }
-    let awaited = node.membership().awaited();
-    let reason = match (awaited.is_empty(), node.membership().has_quorum()) {
+    let awaited = membership.awaited();
+    let reason = match (awaited.is_empty(), membership.has_quorum()) {
         (false, _) => format!("waiting for {}", awaited.join(", ")),
         (true, false) => "waiting for a quorum".to_owned(),
         (true, true) => "starting".to_owned(),
@@ -56,7 +59,7 @@ async fn ready(State(node): State<Arc<Node>>) -> impl IntoResponse {
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}\n"))
 }
 
-async fn metrics(State(node): State<Arc<Node>>) -> impl IntoResponse {
-    let text = metrics::render(&node).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+async fn metrics(State((node, membership)): Agent) -> impl IntoResponse {
+    let text = metrics::render(&node, &membership).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok::<_, StatusCode>(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

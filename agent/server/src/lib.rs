@@ -63,9 +63,9 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let Some(membership) = stop.run_until_cancelled(Membership::start(&config)).await else { return Ok(()) };
     let membership = membership.map_err(explain)?;
     let node = Node::start(&config.data_dir, membership.clone()).await.map_err(explain)?;
-    let database = Database::start(node.clone(), &config).map_err(explain)?;
+    let database = Database::start(node.clone(), membership.clone(), &config).map_err(explain)?;
     let clients = tokio::spawn(protocol::serve(sql_listener, database, stop.clone()));
-    tokio::spawn(http::serve(http_listener, node.clone()));
+    tokio::spawn(http::serve(http_listener, node.clone(), membership.clone()));
     tokio::spawn(load::publish(membership.clone(), config.data_dir.clone()));
     tracing::info!(
         "node {} listens for SQL on {}, other nodes on {} and HTTP on {}",

@@ -2,15 +2,14 @@
 
 use std::fmt;
 
-use gridiron_membership::PeerState;
+use gridiron_membership::{Membership, PeerState};
 use gridiron_node::Node;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-pub fn render(node: &Node) -> Result<String, fmt::Error> {
-    let membership = node.membership();
+pub fn render(node: &Node, membership: &Membership) -> Result<String, fmt::Error> {
     let (map, peers, partitions) = (membership.map(), membership.peers(), node.local_partitions());
     let own = peers.iter().find(|peer| peer.id == Some(node.id()));
     let load = own.map(|own| own.load).unwrap_or_default();

@@ -28,7 +28,7 @@ pub struct Session {
 impl Session {
     /// `settings` are those that the client asked for as it connected. RESET goes back to them.
     pub fn new(database: Arc<Database>, user: String, process_id: i32, settings: &[(String, String)]) -> Result<Self> {
-        let settings = SessionSettings::new(&user, &database.node.membership().settings().time_zone, settings)?;
+        let settings = SessionSettings::new(&user, &database.membership.settings().time_zone, settings)?;
         Ok(Session {
             database,
             user,

@@ -12,6 +12,7 @@ use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, future, stream};
 use gridiron_functions::from_datafusion;
+use gridiron_membership::Membership;
 use gridiron_node::{Node, Transaction};
 use gridiron_shared::{Error, Result};
 use tokio::runtime::{Handle, Runtime};
@@ -51,7 +52,12 @@ pub struct Engine {
 
 impl Engine {
     /// Starts the query threads and serves other nodes. Queries share `memory_limit_bytes`, and spill under `data_dir`.
-    pub fn start(node: Arc<Node>, data_dir: &Path, memory_limit_bytes: usize) -> Result<Arc<Engine>> {
+    pub fn start(
+        node: Arc<Node>,
+        membership: Arc<Membership>,
+        data_dir: &Path,
+        memory_limit_bytes: usize,
+    ) -> Result<Arc<Engine>> {
         let spill_dir = data_dir.join("spill");
         match fs::remove_dir_all(&spill_dir) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -75,7 +81,7 @@ impl Engine {
         let context = task_context(SessionConfig::from(OPTIONS.as_ref().clone()), resources);
         let network = {
             let _on_query_threads = runtime.enter();
-            Network::start(node, Arc::new(context))
+            Network::start(node, membership, Arc::new(context))
         };
         Ok(Arc::new(Engine { network, threads: runtime.handle().clone(), runtime: Some(runtime) }))
     }

@@ -121,7 +121,7 @@ impl Lookup<'_> {
     fn view(&self, view: View) -> Result<views::Rows> {
         let node = &self.scope.database.node;
         Ok(match view {
-            View::Cluster(rows) => rows(node),
+            View::Cluster(rows) => rows(&self.scope.database),
             View::Catalog(rows) => rows(self.catalog()?),
             View::Partitions(rows) => {
                 let catalog = self.catalog()?;
@@ -141,7 +141,7 @@ impl Relations for Lookup<'_> {
         let Some(Named::Table(table)) = self.find(name.schema.as_deref(), &name.name)? else {
             bail!(UNDEFINED_TABLE, "table \"{name}\" does not exist");
         };
-        let map = self.scope.database.node.membership().map();
+        let map = self.scope.database.node.map();
         locate(&table, key.to_vec(), &map, &self.scope.environment).map(Some)
     }
 

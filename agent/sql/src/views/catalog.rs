@@ -61,7 +61,7 @@ pub(super) fn columns(catalog: &Catalog) -> Rows {
 }
 
 pub(super) fn partitions(node: &Node, catalog: &Catalog, sizes: &[PartitionSize]) -> Rows {
-    let map = node.membership().map();
+    let map = node.map();
     let names: HashMap<_, _> = catalog.tables().map(|table| (table.id, &table.name)).collect();
     let mut partitions: Vec<_> =
         sizes.iter().filter_map(|size| Some((*names.get(&size.table)?, map.name_of(size.node), size))).collect();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use gridiron_cluster::{ClusterMap, ShardPlacement, placement};
 use gridiron_membership::{Peer, PeerState};
-use gridiron_node::Node;
 use gridiron_shared::{NodeId, ShardId};
 
 use super::{Builder, Rows};
+use crate::Database;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,8 +41,8 @@ struct Survey {
 }
 
 impl Survey {
-    fn take(node: &Node) -> Survey {
-        let membership = node.membership();
+    fn take(database: &Database) -> Survey {
+        let Database { node, membership, .. } = database;
         let (map, has_quorum) = (membership.map(), membership.has_quorum());
         let moving = placement::moves(&map).iter().map(|planned| planned.shard).collect();
         Survey { map, peers: membership.peers(), has_quorum, is_serving: has_quorum && node.is_ready(), moving }
@@ -87,10 +87,10 @@ impl Survey {
     }
 }
 
-pub(super) fn cluster(node: &Node) -> Rows {
-    let membership = node.membership();
+pub(super) fn cluster(database: &Database) -> Rows {
+    let membership = &database.membership;
     let (settings, awaited) = (membership.settings(), membership.awaited());
-    Builder::new(&[Survey::take(node)])
+    Builder::new(&[Survey::take(database)])
         .optional_text("id", |_| settings.cluster)
         .text("node", |_| membership.name())
         .text("state", Survey::cluster_state)
@@ -107,8 +107,8 @@ pub(super) fn cluster(node: &Node) -> Rows {
         .rows
 }
 
-pub(super) fn nodes(node: &Node) -> Rows {
-    let survey = Survey::take(node);
+pub(super) fn nodes(database: &Database) -> Rows {
+    let survey = Survey::take(database);
     Builder::new(&survey.peers)
         .text("name", |peer| &peer.name)
         .text("state", |peer| survey.node_state(peer))
@@ -127,8 +127,8 @@ pub(super) fn nodes(node: &Node) -> Rows {
         .rows
 }
 
-pub(super) fn shards(node: &Node) -> Rows {
-    let survey = Survey::take(node);
+pub(super) fn shards(database: &Database) -> Rows {
+    let survey = Survey::take(database);
     let map = &survey.map;
     Builder::new(&map.shard_ids().zip(&map.shards).collect::<Vec<_>>())
         .integer("shard", |(shard, _)| shard.0)

@@ -11,13 +11,14 @@ use gridiron_exchange::rows_source;
 use gridiron_node::{Catalog, Node, PartitionSize};
 use gridiron_shared::{Column, Error, Result, SqlType};
 
+use crate::Database;
 use crate::names::{INFORMATION_SCHEMA, SYSTEM_SCHEMA};
 
 /// How a view's rows are made, by what they need.
 #[derive(Clone, Copy)]
 pub(crate) enum View {
     /// Only what this node knows by itself, so it answers with no quorum and before founding.
-    Cluster(fn(&Node) -> Rows),
+    Cluster(fn(&Database) -> Rows),
     Catalog(fn(&Catalog) -> Rows),
     Partitions(fn(&Node, &Catalog, &[PartitionSize]) -> Rows),
 }

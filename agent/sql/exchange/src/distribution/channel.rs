@@ -54,7 +54,7 @@ struct Caller {
 impl Caller {
     /// None for this node. All queries share one connection to each other node, which is made again if it breaks.
     fn remote(&self) -> Option<Box<dyn WorkerChannel>> {
-        let (membership, node) = (self.network.node.membership().clone(), self.node);
+        let (membership, node) = (self.network.membership.clone(), self.node);
         if node == membership.id() {
             return None;
         }
@@ -79,7 +79,7 @@ impl Caller {
     fn blame(&self, error: DataFusionError) -> DataFusionError {
         let DataFusionError::External(cause) = &error else { return error };
         let Some(status) = cause.downcast_ref::<tonic::Status>() else { return error };
-        let name = self.network.node.membership().map().name_of(self.node);
+        let name = self.network.node.map().name_of(self.node);
         let message = format!("lost contact with node {name} during the query");
         to_datafusion(Error::new(SqlState::CONNECTION_FAILURE, message).with_detail(status.message()))
     }

@@ -19,6 +19,7 @@ use datafusion_distributed::{DistributedConfig, DistributedExec, DistributedExt,
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use gridiron_functions::from_datafusion;
+use gridiron_membership::Membership;
 use gridiron_node::Node;
 use gridiron_shared::{Error, NodeId, Result};
 use parking_lot::Mutex;
@@ -42,6 +43,7 @@ pub(crate) type Measurements = HashMap<(usize, usize), BTreeMap<String, usize>>;
 /// This node's connections to the others, and the worker that runs the stages that are sent to it.
 pub(crate) struct Network {
     node: Arc<Node>,
+    membership: Arc<Membership>,
     /// For a plan with no exchange.
     context: Arc<TaskContext>,
     worker: Worker,
@@ -57,10 +59,11 @@ struct Reports {
 
 impl Network {
     /// Serves other nodes on the current runtime.
-    pub fn start(node: Arc<Node>, context: Arc<TaskContext>) -> Arc<Network> {
+    pub fn start(node: Arc<Node>, membership: Arc<Membership>, context: Arc<TaskContext>) -> Arc<Network> {
         let network = Arc::new_cyclic(|network| Network {
             worker: server::worker(network.clone(), context.runtime_env()),
             node,
+            membership,
             context,
             channels: Mutex::default(),
         });
@@ -90,7 +93,7 @@ impl Network {
         config.set_distributed_route_tasks_handler(stage::route);
         let context = crate::engine::task_context(config, self.context.runtime_env());
         let rows: Result<_> = start(Arc::new(DistributedExec::new(plan.root.clone())), Arc::new(context));
-        let (membership, mut others) = (self.node.membership().clone(), plan.nodes.clone());
+        let (membership, mut others) = (self.membership.clone(), plan.nodes.clone());
         others.remove(&self.node.id());
         // A frozen node closes no connection, and a plan that could not be sent leaves its readers waiting.
         let failure = async move {

@@ -63,7 +63,7 @@ pub(super) async fn serve(network: Arc<Network>) {
         let request = request.map(|body| body.inspect_frame(move |_| _ = &lifetime));
         TASK.scope(task, worker.clone().oneshot(request))
     });
-    let incoming = UnboundedReceiverStream::new(network.node.membership().incoming(Channel::Exchange));
+    let incoming = UnboundedReceiverStream::new(network.membership.incoming(Channel::Exchange));
     let served = Server::builder()
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES)

@@ -25,7 +25,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     pub fn new(nodes: Vec<NodeId>, coordinator: &Node) -> Stage {
-        let map = coordinator.membership().map();
+        let map = coordinator.map();
         Stage { nodes: nodes.into_iter().map(|node| (node, map.name_of(node))).collect() }
     }
 }
