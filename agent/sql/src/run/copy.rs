@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Scope;
-use crate::names::{column_names, column_positions};
+use crate::names::column_positions;
 use crate::syntax::{CopyFrom, CopyTo};
 use crate::{CopyOut, Outcome};
 
@@ -175,11 +175,10 @@ async fn insert_blocks(
 fn locate(error: Error, table: &Table) -> Error {
     let Some(line) = error.row else { return error };
     let columns = match &error.column {
-        Some(column) => format!(", column {column}"),
-        None if error.state == SqlState::UNIQUE_VIOLATION => {
-            let noun = if table.primary_key.len() == 1 { "column" } else { "columns" };
-            format!(", {noun} {}", column_names(table, &table.primary_key))
+        Some(key) if error.state == SqlState::UNIQUE_VIOLATION && table.primary_key.len() > 1 => {
+            format!(", columns {key}")
         }
+        Some(column) => format!(", column {column}"),
         None => String::new(),
     };
     error.with_context(format!("COPY {}, line {line}{columns}", table.name))
