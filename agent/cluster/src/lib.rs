@@ -1,8 +1,10 @@
 //! The cluster's decisions as pure state machines: nothing here has a clock, a socket or a thread.
 
+pub mod events;
 pub mod ledger;
 pub mod map;
 pub mod placement;
 pub mod waits;
 
-pub use map::{ClusterMap, MapChange, Member, ShardPlacement};
+pub use events::{Event, EventKind};
+pub use map::{ClusterMap, Liveness, MapChange, Member, ShardPlacement, Step};

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use gridiron_cluster::Member;
-use gridiron_shared::{Epoch, NodeId};
+use gridiron_shared::NodeId;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
@@ -33,7 +33,7 @@ pub struct Card {
 
 impl Card {
     pub fn member(&self) -> Member {
-        Member { name: self.name.clone(), zone: self.zone.clone(), spare: self.spare, started: Epoch(0) }
+        Member::new(&self.name, self.zone.clone(), self.spare)
     }
 
     /// The other node's cluster, if each of the two has one and they differ.

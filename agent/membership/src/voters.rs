@@ -37,7 +37,7 @@ impl Core {
             raft.change_membership(ChangeMembers::AddNodes(added), true).await?;
         }
         let current = configuration.voter_ids().map(NodeId).collect();
-        let wanted = placement::voters(&map, self.settings().backups, &current, &self.fit_to_vote(&current));
+        let wanted = placement::voters(&map, &current, &self.fit_to_vote(&current));
         let wanted_ids: BTreeSet<u64> = wanted.iter().map(|node| node.0).collect();
         if *configuration.get_joint_config() != [wanted_ids.clone()] {
             raft.change_membership(ChangeMembers::ReplaceAllVoters(wanted_ids), true).await?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gridiron_cluster::ledger::Handover;
-use gridiron_cluster::{ClusterMap, MapChange, placement};
+use gridiron_cluster::{ClusterMap, MapChange};
 use gridiron_membership::PeerState;
 use gridiron_shared::{Epoch, NodeId, Result, ShardId, bail};
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,8 @@ impl Node {
         // Joins read replicated tables wherever the primaries are, so a node gets those first.
         let lacks = |node: NodeId| map.replicated.holders().all(|holder| holder != node);
         let lacking = map.members.keys().filter(|&&node| lacks(node));
-        let moves = placement::moves(map).into_iter().filter(|due| !lacks(due.to)).map(|due| (due.shard, due.to));
+        let moves = map.shard_ids().zip(&map.shards).map(|(shard, placement)| (shard, placement.target[0]));
+        let moves = moves.filter(|&(_, to)| to != self.id() && !lacks(to));
         let mine = lacking.map(|&node| (ShardId::REPLICATED, node)).chain(moves).filter_map(|(shard, to)| {
             let placement = map.placement(shard).filter(|placement| placement.primary == self.id())?;
             Some(Attempt { shard, epoch: placement.epoch, to })

@@ -69,19 +69,13 @@ impl State {
         match command {
             Command::Found { .. } if self.map.is_founded() => {}
             Command::Found { settings, founders } => {
-                self.map = ClusterMap::found(founders, settings.shards)?;
+                self.map = ClusterMap::found(founders, settings.shards, settings.backups)?;
                 self.settings = Some(Arc::new(settings));
             }
             Command::Admit { node, .. } if self.map.members.contains_key(&node) => {}
             Command::Admit { node, member, replaces } => {
-                if let Some(namesake) = self.map.named(&member.name) {
-                    if replaces != Some(namesake) {
-                        bail!(CONFIG_FILE_ERROR, "the cluster already has a node with the name {}", member.name);
-                    }
-                    self.map.supersede(namesake);
-                    self.runs.retain(|node, _| self.map.members.contains_key(node));
-                }
-                self.map.admit(node, member);
+                self.map.admit(node, member, replaces)?;
+                self.runs.retain(|node, _| self.map.members.contains_key(node));
             }
             Command::Start { node, generation, .. } if self.runs.get(&node) == Some(&generation) => {}
             Command::Start { node, generation, zone } => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gridiron_cluster::{MapChange, placement};
+use gridiron_cluster::MapChange;
 use gridiron_shared::{ShardId, SqlState};
 
 use super::*;
@@ -205,9 +205,9 @@ async fn a_wiped_voter_started_first_founds_nothing_and_returns_as_a_new_member(
     until(&nodes[0], |node| voters(node) == ["n1", "n2", "n3"]).await;
 
     // The lost disk had the only copies, so its shards are still its own, and due to the node that took its place.
-    let (map, moves) = (nodes[0].map(), placement::moves(&nodes[0].map()));
+    let map = nodes[0].map();
     assert!(map.name_of(former).starts_with("n1~"));
-    assert!(moves.len() == 8 && moves.iter().all(|due| (due.from, due.to) == (former, nodes[0].id())));
+    assert_eq!(map.shards.iter().filter(|shard| shard.target[0] == nodes[0].id()).count(), 8);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gridiron_cluster::{ClusterMap, ShardPlacement, placement};
+use gridiron_cluster::{ClusterMap, ShardPlacement};
 use gridiron_membership::{Peer, PeerState};
 use gridiron_shared::{NodeId, ShardId};
 
@@ -44,7 +44,7 @@ impl Survey {
     fn take(database: &Database) -> Survey {
         let Database { node, membership, .. } = database;
         let (map, has_quorum) = (membership.map(), membership.has_quorum());
-        let moving = placement::moves(&map).iter().map(|planned| planned.shard).collect();
+        let moving = map.shard_ids().filter(|&shard| map.next_step(shard).is_some()).collect();
         Survey { map, peers: membership.peers(), has_quorum, is_serving: has_quorum && node.is_ready(), moving }
     }
 

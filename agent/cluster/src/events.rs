@@ -1,0 +1,45 @@
+//! The steps of failovers and moves, as `gridiron.events` lists them.
+
+use gridiron_shared::{NodeId, ShardId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub node: Option<NodeId>,
+    pub shard: Option<ShardId>,
+    /// What happened, in words that name the nodes, so that it still reads well once they have left.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EventKind {
+    Joined,
+    Started,
+    /// Reported by the leader, which has stopped renewing the node's lease.
+    Suspected,
+    Down,
+    Up,
+    Stopping,
+    Replaced,
+    Draining,
+    Undrained,
+    Removed,
+    Promoted,
+    CopyDropped,
+    CopyAdded,
+    MovePlanned,
+    HandedOver,
+    Unavailable,
+    Healthy,
+    SettingsChanged,
+    LossAccepted,
+    /// Reported by a new primary that has opened the shard.
+    Serving,
+    /// Reported by a primary that has begun to bring a copy into sync.
+    Copying,
+    /// Reported by the node that found the damage.
+    Damaged,
+    /// Reported by the node whose copy is whole again.
+    Repaired,
+}
