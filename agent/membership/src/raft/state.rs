@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use gridiron_cluster::{ClusterMap, MapChange, Member};
-use gridiron_shared::{Epoch, NodeId, Result, bail};
+use gridiron_shared::{Epoch, NodeId, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
