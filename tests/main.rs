@@ -2,6 +2,7 @@
 
 pub mod harness;
 pub mod slt;
+pub mod workload;
 
 mod atomicity;
 mod console;

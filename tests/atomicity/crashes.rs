@@ -9,11 +9,8 @@ use rand::prelude::*;
 use tokio::time::sleep;
 use tokio_postgres::error::SqlState;
 
-use super::ledger::{Ledger, Method, SCHEMA, Shape, TABLES};
 use crate::harness::{Client, Cluster, describe_error, eventually, setting};
-
-/// Enough to be written as arenas, and not through the log.
-const LARGE_ROWS: u64 = 120_000;
+use crate::workload::{LARGE_ROWS, Ledger, Method, SCHEMA, Shape, TABLES};
 
 const WRITERS: [Shape; 9] = [
     Shape { table: "partitioned", method: Method::Values, rows: 1 },

@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use tokio::sync::Semaphore;
 
-use super::ledger::{Ledger, Method, SCHEMA, Shape, TABLES};
 use crate::harness::{Client, Cluster, describe_error};
+use crate::workload::{Ledger, Method, SCHEMA, Shape, TABLES};
 
 /// Every statement writes a multiple of this, so a bare count can show a part of one.
 const ROW_MULTIPLE: u64 = 50;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Client, Sandbox, describe_error, eventually};
+use super::{Client, Sandbox, describe_error, eventually, setting};
 
 pub const SQL_PORT: u16 = 5433;
 pub const CLUSTER_PORT: u16 = 7433;
@@ -49,8 +49,17 @@ impl Agent {
         }
     }
 
+    /// Gives a flag this value, in place of any that it had.
     pub fn argument(&mut self, flag: &str, value: &str) -> &mut Agent {
+        if let Some(place) = self.arguments.iter().position(|argument| argument == flag) {
+            self.arguments.drain(place..place + 2);
+        }
         self.arguments.extend([flag.to_owned(), value.to_owned()]);
+        self
+    }
+
+    pub fn as_spare(&mut self) -> &mut Agent {
+        self.arguments.push("--spare".to_owned());
         self
     }
 
@@ -112,7 +121,15 @@ impl Agent {
         status
     }
 
-    pub(super) fn assert_alive(&mut self) {
+    /// Starts the agent, which must stop by itself and say why.
+    pub async fn assert_stops(&mut self, cause: &str) {
+        let logged_before = self.log().len();
+        self.start();
+        assert_eq!(self.exited().await.code(), Some(1));
+        assert!(self.log()[logged_before..].contains(cause), "expected {cause:?}");
+    }
+
+    pub fn assert_alive(&mut self) {
         if let Some(status) = self.exit_status() {
             panic!("{} ended unasked, with {status}", self.name);
         }
@@ -149,6 +166,10 @@ impl Drop for Agent {
             let first = first_panic.unwrap_or(lines.len().saturating_sub(LOG_LINES_SHOWN));
             let shown = &lines[first..lines.len().min(first + LOG_LINES_SHOWN)];
             eprintln!("---- log of {} ----\n{}", self.name, shown.join("\n"));
+        }
+        if let Some(folder) = setting::<PathBuf>("KEEP_LOGS").filter(|_| std::thread::panicking()) {
+            let test = std::thread::current().name().unwrap_or_default().replace("::", ".");
+            let _ = std::fs::write(folder.join(format!("{test}.{}.log", self.name)), &log);
         }
         assert!(std::thread::panicking() || first_panic.is_none(), "{} panicked", self.name);
     }

@@ -15,9 +15,7 @@ pub struct Cluster {
 impl Cluster {
     /// A healthy cluster with default settings.
     pub async fn start(size: u8) -> Cluster {
-        let mut cluster = Cluster::plan(size);
-        cluster.start_all().await;
-        cluster
+        Cluster::plan(size).run().await
     }
 
     /// Agents that have not started. Several are given the same `--join` and `--founders` lists; one is given neither.
@@ -32,6 +30,27 @@ impl Cluster {
             }
         }
         Cluster { agents, sandbox }
+    }
+
+    /// Gives every agent so far a flag.
+    pub fn with(mut self, flag: &str, value: &str) -> Cluster {
+        self.agents.iter_mut().for_each(|agent| _ = agent.argument(flag, value));
+        self
+    }
+
+    /// Starts a cluster that has been planned.
+    pub async fn run(mut self) -> Cluster {
+        self.start_all().await;
+        self
+    }
+
+    /// Gives every agent, which must be stopped, an address that none has had. They join through the first.
+    pub fn move_to_new_addresses(&mut self) {
+        let highest = self.agents.iter().map(|agent| agent.address.octets()[3]).max().expect("an agent");
+        let first = self.sandbox.address(highest + 1).to_string();
+        for (agent, host) in self.agents.iter_mut().zip(highest + 1..) {
+            agent.argument("--join", &first).address = self.sandbox.address(host);
+        }
     }
 
     /// Adds an agent that will join through the first one. It has not started.
@@ -55,7 +74,7 @@ impl Cluster {
 
     /// Waits until each started agent says that all started agents are up, and that every shard is healthy.
     pub async fn wait_until_healthy(&mut self) {
-        let started: Vec<usize> = (0..self.agents.len()).filter(|&node| self.agents[node].is_started()).collect();
+        let started = self.started();
         for &node in &started {
             let url = self.agents[node].url();
             eventually(&format!("{} to report a healthy cluster", self.agents[node].name), async || {
@@ -66,14 +85,11 @@ impl Cluster {
         }
     }
 
-    /// Fills every agent's log until it has sealed its tails and dropped the log's oldest file.
+    /// Fills every started agent's log until it has sealed its tails and dropped the log's oldest file.
     pub async fn force_checkpoint(&self) {
-        let oldest_log = |agent: &Agent| {
-            let files = std::fs::read_dir(agent.data_directory.join("log")).expect("list the log's files");
-            files.flatten().map(|file| file.path()).min().expect("a log file")
-        };
-        let logs: Vec<_> = self.agents.iter().map(oldest_log).collect();
-        let client = self.connect(0).await;
+        let started = self.started();
+        let logs: Vec<_> = started.iter().map(|&node| self.agents[node].files("log", "log").remove(0)).collect();
+        let client = self.connect(started[0]).await;
         client.run("CREATE TABLE ballast (filler text) WITH (template = 'replicated')").await;
         eventually("a checkpoint", async || {
             // Each statement is small enough to go through the log.
@@ -90,9 +106,9 @@ impl Cluster {
         self.agents[node].connect().await
     }
 
-    /// One connection to each agent.
+    /// One connection to each started agent.
     pub async fn connect_to_each(&self) -> Vec<Client> {
-        futures::future::join_all(self.agents.iter().map(Agent::connect)).await
+        futures::future::join_all(self.started().into_iter().map(|node| self.connect(node))).await
     }
 
     /// The `gridiron` command, with `GRIDIRON_URL` pointing at one agent.

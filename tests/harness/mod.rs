@@ -6,16 +6,24 @@
 mod agent;
 mod client;
 mod cluster;
+mod files;
+mod network;
 mod program;
 mod sandbox;
+mod small_disk;
+mod views;
 
 use std::time::{Duration, Instant};
 
 pub use agent::{ADMIN_PASSWORD, Agent, CLUSTER_PORT, HTTP_PORT, SECRET, SQL_PORT};
 pub use client::{Answer, Client, describe_error};
 pub use cluster::Cluster;
+pub use files::{Image, damage, shard_of_file};
+pub use network::{Cut, Network};
 pub use program::{Finished, finish, finish_with_input};
 pub use sandbox::Sandbox;
+pub use small_disk::SmallDisk;
+pub use views::Placement;
 
 /// Only a hang takes this long, even on a busy machine. No test measures time.
 pub const DEADLINE: Duration = Duration::from_secs(120);

@@ -1,20 +1,9 @@
 //! Agents that find each other, lose each other, and are turned away.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use super::{assert_stops, wait_for_http};
+use super::wait_for_http;
 use crate::harness::*;
-
-async fn wait_for_rows(agent: &Agent, sql: &str, expected: &[&str]) {
-    let client = agent.connect().await;
-    eventually(&format!("{sql} to give {expected:?}"), async || {
-        let rows = client.rows(sql).await;
-        if rows == expected { Ok(()) } else { Err(format!("{rows:?}")) }
-    })
-    .await;
-}
 
 async fn with_rows(size: u8) -> Cluster {
     let cluster = Cluster::start(size).await;
@@ -28,12 +17,6 @@ async fn assert_all_rows(agent: &Agent) {
     assert_eq!(agent.connect().await.row("SELECT sum(id) FROM t").await, "5050");
 }
 
-fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read =
-        |path: PathBuf| if path.is_dir() { files(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() };
-    fs::read_dir(directory).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
-}
-
 #[tokio::test]
 async fn founders_say_whom_they_await_and_stop_cleanly_meanwhile() {
     let mut cluster = Cluster::plan(3);
@@ -43,10 +26,10 @@ async fn founders_say_whom_they_await_and_stop_cleanly_meanwhile() {
     wait_for_http(&cluster.agents[0], "/ready", 503, "waiting for n2, 127.").await;
     wait_for_http(&cluster.agents[0], "/health", 200, "ok").await;
     let states = "SELECT state FROM gridiron.nodes ORDER BY name";
-    wait_for_rows(&cluster.agents[2], states, &["joining", "down", "joining"]).await;
+    cluster.connect(2).await.wait_for_rows(states, &["joining", "down", "joining"]).await;
     assert_eq!(cluster.agents[0].terminate().await.code(), Some(0));
     cluster.start_all().await;
-    wait_for_rows(&cluster.agents[1], "SELECT primaries FROM gridiron.nodes", &["8", "8", "8"]).await;
+    cluster.connect(1).await.wait_for_rows("SELECT primaries FROM gridiron.nodes", &["8", "8", "8"]).await;
 }
 
 #[tokio::test]
@@ -73,7 +56,7 @@ async fn a_wiped_agent_founds_nothing_and_no_query_passes_over_its_lost_shards()
     wait_for_http(&cluster.agents[0], "/ready", 503, "waiting for n2, n3").await;
     cluster.agents[1..].iter_mut().for_each(Agent::start);
     let former = "SELECT primaries FROM gridiron.nodes WHERE name LIKE 'n1~%' AND state = 'down'";
-    wait_for_rows(&cluster.agents[1], former, &["8"]).await;
+    cluster.connect(1).await.wait_for_rows(former, &["8"]).await;
     let error = cluster.connect(1).await.error("SELECT sum(id) FROM t").await;
     assert!(error.message().contains("n1~"), "{error}");
 
@@ -82,7 +65,7 @@ async fn a_wiped_agent_founds_nothing_and_no_query_passes_over_its_lost_shards()
     (found.name, found.data_directory) = ("n1".into(), kept);
     cluster.start_all().await;
     assert_all_rows(&cluster.agents[0]).await;
-    wait_for_rows(&cluster.agents[1], "SELECT primaries FROM gridiron.nodes WHERE name = 'n1'", &["8"]).await;
+    cluster.connect(1).await.wait_for_rows("SELECT primaries FROM gridiron.nodes WHERE name = 'n1'", &["8"]).await;
 }
 
 #[tokio::test]
@@ -91,7 +74,7 @@ async fn a_paused_agent_is_called_down_and_comes_back() {
     cluster.agents[0].pause();
     let error = cluster.connect(1).await.error("SELECT sum(id) FROM t").await;
     assert!(error.message().contains("n1"), "{error}");
-    wait_for_rows(&cluster.agents[1], "SELECT name FROM gridiron.nodes WHERE state = 'down'", &["n1"]).await;
+    cluster.connect(1).await.wait_for_rows("SELECT name FROM gridiron.nodes WHERE state = 'down'", &["n1"]).await;
     cluster.agents[0].resume();
     cluster.wait_until_healthy().await;
     assert_all_rows(&cluster.agents[1]).await;
@@ -102,10 +85,10 @@ async fn an_agent_with_data_is_turned_away_with_its_files_untouched() {
     let (cluster, mut other) = (Cluster::start(1).await, with_rows(1).await);
     other.kill_all();
     let outsider = other.agents[0].argument("--join", &cluster.agents[0].address.to_string());
-    let before = files(&outsider.data_directory);
-    assert_stops(outsider, "belongs to another cluster").await;
-    assert_stops(outsider.variable("GRIDIRON_SECRET", "another-secret-0123456789"), "different cluster secret").await;
-    assert!(files(&outsider.data_directory) == before, "files changed");
+    let before = outsider.image();
+    outsider.assert_stops("belongs to another cluster").await;
+    outsider.variable("GRIDIRON_SECRET", "another-secret-0123456789").assert_stops("different cluster secret").await;
+    assert!(outsider.image() == before, "files changed");
     assert_eq!(cluster.connect(0).await.rows("SELECT name FROM gridiron.nodes").await, ["n1"]);
 }
 
@@ -115,7 +98,7 @@ async fn a_joiner_needs_a_name_of_its_own_and_no_password() {
     let joiner = cluster.add_agent();
     joiner.environment.remove("GRIDIRON_ADMIN_PASSWORD");
     joiner.name = "n1".into();
-    assert_stops(joiner, "already has a node with the name n1").await;
+    joiner.assert_stops("already has a node with the name n1").await;
     joiner.name = "n2".into();
     cluster.start_all().await;
     assert_all_rows(&cluster.agents[1]).await;

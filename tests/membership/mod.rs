@@ -22,11 +22,3 @@ async fn wait_for_http(agent: &Agent, path: &str, status: u16, text: &str) {
     })
     .await;
 }
-
-/// Starts the agent, which must stop by itself and say why.
-async fn assert_stops(agent: &mut Agent, cause: &str) {
-    let logged_before = agent.log().len();
-    agent.start();
-    assert_eq!(agent.exited().await.code(), Some(1));
-    assert!(agent.log()[logged_before..].contains(cause), "expected {cause:?}");
-}

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 
-use super::{assert_stops, wait_for_http};
+use super::wait_for_http;
 use crate::harness::*;
 
 #[tokio::test]
@@ -31,12 +31,12 @@ async fn a_bad_setting_or_a_taken_port_stops_the_agent_before_it_writes() {
     for (flag, value, cause) in
         [("--config", &*file, "unknown field `shard`"), ("--time-zone", "Mars/Base", "Mars/Base")]
     {
-        assert_stops(agent.argument(flag, value), cause).await;
+        agent.argument(flag, value).assert_stops(cause).await;
         agent.arguments.clear();
     }
     for (port, name) in [(SQL_PORT, "SQL"), (CLUSTER_PORT, "cluster"), (HTTP_PORT, "HTTP")] {
         let taken = TcpListener::bind((agent.address, port)).unwrap();
-        assert_stops(agent, &format!("{name} port {}: Address already in use", taken.local_addr().unwrap())).await;
+        agent.assert_stops(&format!("{name} port {}: Address already in use", taken.local_addr().unwrap())).await;
     }
     assert!(!agent.data_directory.exists());
 }
@@ -46,7 +46,7 @@ async fn a_second_agent_cannot_use_the_data_directory() {
     let mut cluster = Cluster::start(1).await;
     let mut second = Agent::new(cluster.sandbox.clone(), 2);
     second.data_directory.clone_from(&cluster.agents[0].data_directory);
-    assert_stops(&mut second, "already in use by another agent").await;
+    second.assert_stops("already in use by another agent").await;
     cluster.wait_until_healthy().await;
 }
 

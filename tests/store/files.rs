@@ -1,22 +1,16 @@
 //! Checkpoints, recovery and the files of a data directory.
 
 use std::fs;
-use std::path::PathBuf;
 
 use super::{TABLE, insert};
-use crate::harness::{Agent, Cluster, eventually};
-
-pub fn files(agent: &Agent, directory: &str, extension: &str) -> Vec<PathBuf> {
-    let paths = fs::read_dir(agent.data_directory.join(directory)).unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
-}
+use crate::harness::{Cluster, damage, eventually};
 
 #[tokio::test]
 async fn a_long_log_is_checkpointed_and_trimmed_and_its_rows_survive() {
     let mut cluster = Cluster::start(1).await;
     let client = cluster.connect(0).await;
     client.run(TABLE).await;
-    let first_log = files(&cluster.agents[0], "log", "log").remove(0);
+    let first_log = cluster.agents[0].files("log", "log").remove(0);
     // Each is small enough for the log, and together they pass its limit.
     for statement in 0..10 {
         client.run(&insert(statement * 20_000 + 1, (statement + 1) * 20_000)).await;
@@ -39,9 +33,7 @@ async fn a_dropped_table_and_a_failed_load_give_their_disk_back() {
     let cluster = Cluster::start(1).await;
     let client = cluster.connect(0).await;
     let arenas = || {
-        files(&cluster.agents[0], "shards", "arena")
-            .into_iter()
-            .filter(|path| !path.to_string_lossy().contains("65535-"))
+        cluster.agents[0].files("shards", "arena").into_iter().filter(|path| !path.to_string_lossy().contains("65535-"))
     };
     let freed = async || {
         eventually("arenas to go", async || arenas().next().map_or(Ok(()), |path| Err(format!("{path:?}")))).await
@@ -64,11 +56,8 @@ async fn a_damaged_arena_fails_its_table_and_no_other() {
     let sql = format!("{TABLE}; {}; CREATE TABLE other AS SELECT 1 AS n", insert(1, 100_000));
     cluster.connect(0).await.run(&sql).await;
     cluster.kill_all();
-    let path = files(&cluster.agents[0], "shards", "arena").remove(0);
-    let mut bytes = fs::read(&path).unwrap();
-    let middle = bytes.len() / 2;
-    bytes[middle] ^= 1;
-    fs::write(&path, bytes).unwrap();
+    let path = cluster.agents[0].files("shards", "arena").remove(0);
+    damage(&path, |bytes| bytes.len() / 2);
     cluster.start_all().await;
     let client = cluster.connect(0).await;
     let error = client.error("SELECT max(note) FROM t").await;
@@ -118,5 +107,5 @@ async fn two_hundred_wide_tables_share_a_few_files() {
         cluster.connect(0).await.row("SELECT sum(a.c49), count(*) FROM t0 a JOIN t199 b USING (g)").await,
         "45150 300"
     );
-    assert!(files(&cluster.agents[0], "shards", "arena").len() < 100);
+    assert!(cluster.agents[0].files("shards", "arena").len() < 100);
 }

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use super::files::files;
 use super::{TABLE, insert};
 use crate::harness::{Cluster, eventually};
 
@@ -41,7 +40,7 @@ async fn joiners_take_their_share_while_reads_and_writes_go_on() {
 
     assert_eq!(reader.rows("SELECT primaries FROM gridiron.nodes").await, ["8", "8", "8"]);
     eventually("the first node to let its shards go", async || {
-        match files(&cluster.agents[0], "shards", "manifest").len() {
+        match cluster.agents[0].files("shards", "manifest").len() {
             9 => Ok(()),
             count => Err(format!("it has {count}")),
         }
