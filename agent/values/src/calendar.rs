@@ -4,6 +4,8 @@
 
 use gridiron_shared::{Result, bail};
 
+use crate::limits::MAX_SECOND_DECIMALS;
+
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
 pub const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
@@ -123,8 +125,8 @@ pub const fn split_timestamp(micros: i64) -> (i32, i64) {
 
 /// Rounds a time of day to the decimals of its type's modifier.
 pub fn round_time(micros: i64, decimals: Option<u8>) -> i64 {
-    let Some(decimals @ 0..6) = decimals else { return micros };
-    let step = 10_i64.pow(6 - u32::from(decimals));
+    let Some(decimals @ 0..MAX_SECOND_DECIMALS) = decimals else { return micros };
+    let step = 10_i64.pow(u32::from(MAX_SECOND_DECIMALS - decimals));
     micros.saturating_add(micros.signum() * step / 2) / step * step
 }
 

@@ -29,7 +29,7 @@ mod zone;
 pub use boolean::parse_boolean;
 pub use builder::ColumnBuilder;
 pub use interval::{IntervalField, parse_interval};
-pub use numeric::Numeric;
+pub use numeric::{Numeric, too_many_digits};
 pub use settings::{Format, Settings};
 pub use string::checked_text;
 pub use writer::ColumnWriter;

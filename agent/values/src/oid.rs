@@ -5,6 +5,8 @@ use std::mem::discriminant;
 use gridiron_shared::SqlType;
 use gridiron_shared::limits::MAX_NUMERIC_DIGITS;
 
+use crate::limits::MAX_SECOND_DECIMALS;
+
 const UNKNOWN_OID: u32 = 705;
 
 /// The modifier of a type of varying length counts the four bytes of PostgreSQL's own length header.
@@ -82,7 +84,7 @@ pub fn type_from_oid(oid: u32, modifier: i32) -> Option<SqlType> {
 
 fn with_modifier(plain: &SqlType, modifier: i32) -> Option<SqlType> {
     let size = u32::try_from(modifier - HEADER_BYTES).ok();
-    let decimals = Some(modifier.min(6) as u8);
+    let decimals = Some(modifier.min(MAX_SECOND_DECIMALS.into()) as u8);
     Some(match plain {
         SqlType::Numeric => {
             let (precision, scale) = (u8::try_from(size? >> 16).ok()?, u8::try_from(size? & 0xffff).ok()?);

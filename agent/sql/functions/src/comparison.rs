@@ -10,7 +10,7 @@ use crate::kernels::Timestamp;
 use crate::numbers::decimal;
 use crate::typed::check_copies;
 use crate::types::{Category, without_modifiers};
-use crate::{Coercion, Environment, Typed, can_cast, common_type, comparable};
+use crate::{Coercion, Environment, Typed, any_of, can_cast, common_type, comparable};
 
 pub(crate) fn comparison_operator(name: &str) -> Option<Operator> {
     Some(match name {
@@ -181,13 +181,4 @@ fn compare_bare_numeric(value: &Expr, operator: Operator, constant: &Typed) -> O
         }
         _ => None,
     }
-}
-
-/// The OR of the tests, as a balanced tree so that a long list is not a deep one.
-pub(crate) fn any_of(mut tests: Vec<Expr>) -> Expr {
-    if tests.len() <= 1 {
-        return tests.pop().unwrap_or_else(|| lit(false));
-    }
-    let second_half = tests.split_off(tests.len() / 2);
-    any_of(tests).or(any_of(second_half))
 }

@@ -6,6 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 use gridiron_shared::{Error, Result, SqlType, bail};
 use gridiron_values::Zone;
+use gridiron_values::limits::MAX_SECOND_DECIMALS;
 
 use crate::{Coercion, Typed};
 
@@ -107,7 +108,7 @@ fn instant(micros: i64) -> Typed {
 fn decimals(arguments: &[Typed]) -> Result<Option<u8>> {
     let Some(argument) = arguments.first() else { return Ok(None) };
     match argument.constant_integer() {
-        Some(decimals @ 0..) => Ok(Some(decimals.min(6) as u8)),
+        Some(decimals @ 0..) => Ok(Some(decimals.min(MAX_SECOND_DECIMALS.into()) as u8)),
         _ => bail!(SYNTAX_ERROR, "the precision must be a whole number that is not negative"),
     }
 }

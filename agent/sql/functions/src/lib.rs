@@ -11,6 +11,7 @@ mod kernels;
 
 mod aggregates;
 mod arrays;
+mod balance;
 mod calls;
 mod comparison;
 mod conditional;
@@ -27,6 +28,7 @@ mod types;
 mod windows;
 
 pub use aggregates::{Call, SortKey, aggregate_functions};
+pub use balance::{all_of, any_of, balanced};
 pub use calls::{FunctionKind, function_kind};
 pub use conditional::fail_if;
 pub use environment::{Environment, Settings};

@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use gridiron_binder::catalog_name;
 use gridiron_node::{Catalog, Node, PartitionSize};
 use gridiron_shared::{Column, ShardId, SqlType, Table};
+use gridiron_values::limits::MAX_SECOND_DECIMALS;
 
 use super::{Builder, Rows};
 use crate::DATABASE_NAME;
 use crate::names::{POSTGRES_CATALOG_SCHEMA, column_names};
-
-/// The decimals of a second that a type with no modifier keeps.
-const SECOND_DECIMALS: u8 = 6;
 
 struct TableColumn<'a> {
     table: &'a Table,
@@ -135,9 +133,9 @@ fn digits(sql_type: &SqlType) -> Option<Digits> {
 fn second_decimals(sql_type: &SqlType) -> Option<u8> {
     match *sql_type {
         SqlType::Date => Some(0),
-        SqlType::Interval => Some(SECOND_DECIMALS),
+        SqlType::Interval => Some(MAX_SECOND_DECIMALS),
         SqlType::Time(decimals) | SqlType::Timestamp(decimals) | SqlType::TimestampTz(decimals) => {
-            decimals.or(Some(SECOND_DECIMALS))
+            decimals.or(Some(MAX_SECOND_DECIMALS))
         }
         _ => None,
     }

@@ -174,8 +174,9 @@ fn field_overflow(precision: u8, scale: u8, rule: &str) -> Error {
         .with_detail(format!("A field with precision {precision}, scale {scale} {rule}."))
 }
 
+/// 22003, for a number that a bare `numeric` cannot hold.
 #[cold]
-fn too_many_digits() -> Error {
+pub fn too_many_digits() -> Error {
     Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format").with_detail(format!(
         "A numeric holds up to {MAX_NUMERIC_DIGITS} significant digits and {MAX_NUMERIC_SCALE_DIGITS} decimal places."
     ))

@@ -2,12 +2,11 @@
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
 use gridiron_functions::from_datafusion;
 use gridiron_shared::Result;
 
 use super::{Computed, Name, Names};
-use crate::syntax::balanced;
 
 pub(crate) fn column(name: &str) -> Expr {
     Expr::Column(Column::new_unqualified(name))
@@ -59,14 +58,6 @@ pub(crate) fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<E
         })
     });
     Ok(replaced.map_err(from_datafusion)?.data)
-}
-
-pub(crate) fn all_of(conditions: Vec<Expr>) -> Expr {
-    balanced(conditions, Expr::and).unwrap_or(lit(true))
-}
-
-pub(crate) fn any_of(conditions: Vec<Expr>) -> Expr {
-    balanced(conditions, Expr::or).unwrap_or(lit(false))
 }
 
 /// The `!` operator would rewrite some conditions, which must stay as GROUP BY knows them.

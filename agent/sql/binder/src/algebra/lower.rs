@@ -8,10 +8,10 @@ use datafusion::common::{Column, DFSchema, NullEquality, Spans, TableReference, 
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::logical_plan::{self as nodes, JoinConstraint, JoinType};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, TableSource, lit};
-use gridiron_functions::from_datafusion;
+use gridiron_functions::{all_of, from_datafusion};
 use gridiron_shared::{Error, Result, bail};
 
-use super::{Computed, JoinKind, Name, Names, Node, Plan, Step, all_of, column, columns_in, passing, replace};
+use super::{Computed, JoinKind, Name, Names, Node, Plan, Step, column, columns_in, passing, replace};
 use crate::RUN_ONCE_PREFIX;
 use crate::binder::with_stack;
 use crate::limits::{MAX_PLAN_LEVELS, MAX_PLAN_STEPS, too_deep};

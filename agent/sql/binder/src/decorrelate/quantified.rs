@@ -5,10 +5,11 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, SortExpr, lit};
+use gridiron_functions::{all_of, any_of};
 use gridiron_shared::Result;
 
 use super::correlation;
-use crate::algebra::{JoinKind, Name, Names, Plan, all_of, any_of, choose, column};
+use crate::algebra::{JoinKind, Name, Names, Plan, choose, column};
 use crate::binder::Binder;
 
 /// Whether `plan` has a row, or one that passes `comparison`.

@@ -2,11 +2,11 @@
 
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast;
-use gridiron_functions::{PatternSyntax, Typed};
+use gridiron_functions::{PatternSyntax, Typed, all_of, any_of};
 use gridiron_shared::{Error, Result, bail};
 
 use super::{boolean, negated_if, row_items, signed_number, without_parentheses};
-use crate::algebra::{all_of, any_of, negation};
+use crate::algebra::negation;
 use crate::binder::Binder;
 use crate::limits::{MAX_EXPRESSION_LEVELS, too_deep};
 use crate::syntax::refuse;

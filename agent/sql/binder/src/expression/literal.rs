@@ -10,7 +10,7 @@ use gridiron_values::{IntervalField, parse_interval};
 
 use super::without_parentheses;
 use crate::binder::Binder;
-use crate::syntax::{Locate, identifier, sql_type};
+use crate::syntax::{Locate, identifier, second_decimals, sql_type};
 
 /// The text of a number with its sign, which is part of it: -2147483648 is an integer.
 pub(crate) fn signed_number(expr: &ast::Expr) -> Option<Cow<'_, str>> {
@@ -85,7 +85,7 @@ impl<'a> Binder<'a> {
         };
         // The standard's precision of a leading field only bounds its digits, but that of SECOND is its decimals.
         let of_seconds = leading_precision.filter(|_| *leading_field == Some(DateTimeField::Second));
-        let decimals = fractional_seconds_precision.or(of_seconds).map(|decimals| decimals.min(6) as u8);
+        let decimals = second_decimals(fractional_seconds_precision.or(of_seconds));
         let value = parse_interval(string_constant(&text.value)?, fields, decimals)?;
         Ok(Typed::literal(ScalarValue::IntervalMonthDayNano(Some(value)), SqlType::Interval))
     }

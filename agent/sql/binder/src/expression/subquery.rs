@@ -2,12 +2,12 @@
 
 use datafusion::logical_expr::{SortExpr, lit};
 use datafusion::sql::sqlparser::ast;
-use gridiron_functions::{Coercion, Typed, comparable, fail_if};
+use gridiron_functions::{Coercion, Typed, all_of, comparable, fail_if};
 use gridiron_shared::{Error, Result, SqlState, bail};
 
 use super::{boolean, is_number};
 use crate::algebra::lower::constant;
-use crate::algebra::{Computed, Names, Plan, Step, all_of, column, columns_in, negation};
+use crate::algebra::{Computed, Names, Plan, Step, column, columns_in, negation};
 use crate::binder::{Binder, Clause, Rows};
 use crate::decorrelate::{Comparison, Test};
 use crate::deferred::Deferred;

@@ -3,10 +3,10 @@
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator};
-use gridiron_functions::{Coercion, common_type};
+use gridiron_functions::{Coercion, all_of, common_type};
 use gridiron_shared::{Error, Result, bail};
 
-use crate::algebra::{JoinKind, Names, Plan, Step, all_of, columns_in, passing};
+use crate::algebra::{JoinKind, Names, Plan, Step, columns_in, passing};
 use crate::binder::{Binder, Clause, Labelled};
 use crate::decorrelate::correlation;
 use crate::scope::Item;

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Query, SetExpr, SetOperator, Table, Visit, VisitMut, Visitor, VisitorMut,
 };
+use gridiron_functions::balanced;
 use gridiron_shared::Result;
 
 use super::too_deep;
@@ -20,20 +21,6 @@ pub(super) fn balance(tree: &mut impl VisitMut) -> Result<()> {
 
 pub(super) fn is_too_deep(expr: &Expr) -> bool {
     Visit::visit(expr, &mut Depth::default()).is_break()
-}
-
-/// Joins neighbours until one item is left, keeping their order.
-pub(crate) fn balanced<T>(mut items: Vec<T>, join: impl Fn(T, T) -> T) -> Option<T> {
-    while items.len() > 1 {
-        let mut rest = mem::take(&mut items).into_iter();
-        while let Some(left) = rest.next() {
-            items.push(match rest.next() {
-                Some(right) => join(left, right),
-                None => left,
-            });
-        }
-    }
-    items.pop()
 }
 
 #[derive(Default)]

@@ -20,13 +20,12 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use gridiron_shared::limits::MAX_IDENTIFIER_BYTES;
 use gridiron_shared::{Error, Result, SqlState};
 
-pub(crate) use balance::balanced;
 pub use keywords::can_name_table;
 pub use lexer::tokenize;
 pub(crate) use position::{Locate, Place};
 pub(crate) use respell::{GROUPING_SETS, NO_COLUMNS};
-pub(crate) use types::catalog_type;
 pub use types::{catalog_name, sql_type};
+pub(crate) use types::{catalog_type, second_decimals};
 
 use crate::limits::{MAX_EXPRESSION_LEVELS, too_deep};
 

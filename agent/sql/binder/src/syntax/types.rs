@@ -3,11 +3,11 @@
 use datafusion::sql::sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 use gridiron_shared::limits::MAX_NUMERIC_DIGITS;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
+use gridiron_values::limits::MAX_SECOND_DECIMALS;
 
 use super::{Locate, qualified_name};
 
 const MAX_STRING_TYPE_CHARACTERS: u64 = 10_485_760;
-const MAX_SECOND_DECIMALS: u64 = 6;
 
 /// PostgreSQL's types that Gridiron lacks, as against names that are no type at all.
 #[rustfmt::skip]
@@ -150,6 +150,6 @@ fn characters(name: &str, length: &Option<CharacterLength>) -> Result<Option<u32
     }
 }
 
-fn second_decimals(decimals: Option<u64>) -> Option<u8> {
-    decimals.map(|decimals| decimals.min(MAX_SECOND_DECIMALS) as u8)
+pub(crate) fn second_decimals(decimals: Option<u64>) -> Option<u8> {
+    decimals.map(|decimals| decimals.min(MAX_SECOND_DECIMALS.into()) as u8)
 }

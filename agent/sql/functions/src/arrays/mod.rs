@@ -11,8 +11,9 @@ use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 
 pub(crate) use lists::{Elements, build_lists, element_type, list_type};
 
+use crate::balance::any_of;
 use crate::calls::{no_function, no_operator};
-use crate::comparison::{any_of, comparison_operator, comparison_type};
+use crate::comparison::{comparison_operator, comparison_type};
 use crate::environment::awaiting_parameters;
 use crate::errors::OrOurs;
 use crate::kernels::{Catalog, apply};

@@ -29,7 +29,5 @@ pub(crate) fn division_by_zero() -> Error {
 
 #[cold]
 pub(crate) fn too_many_digits() -> Error {
-    Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format")
-        .with_detail("A numeric holds at most 38 digits.")
-        .with_hint("Round the product or its operands, or cast them to double precision.")
+    gridiron_values::too_many_digits().with_hint("Round the product or its operands, or cast them to double precision.")
 }

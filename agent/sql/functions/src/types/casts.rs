@@ -4,6 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, cast, lit};
 use gridiron_shared::{Error, Result, SqlType, bail};
+use gridiron_values::limits::MAX_SECOND_DECIMALS;
 use gridiron_values::{ColumnBuilder, Format, oid};
 
 use super::{Coercion, can_cast, common_type, without_modifiers, without_padding};
@@ -111,7 +112,7 @@ impl Environment {
             (Time(kept), Time(decimals))
             | (Timestamp(kept), Timestamp(decimals))
             | (TimestampTz(kept), TimestampTz(decimals)) => match decimals {
-                Some(decimals) if *decimals < kept.unwrap_or(6) => {
+                Some(decimals) if *decimals < kept.unwrap_or(MAX_SECOND_DECIMALS) => {
                     apply("round_seconds", vec![value.expr, lit(i32::from(*decimals))])
                 }
                 _ => value.expr,
