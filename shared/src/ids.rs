@@ -51,6 +51,14 @@ impl Timestamp {
     pub const MAX: Timestamp = Timestamp { epoch: Epoch(u64::MAX), counter: u64::MAX };
 }
 
+/// The place of an entry in a shard's history. Two copies whose last entries have the same mark hold the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Mark {
+    /// The reign of the primary that made it.
+    pub epoch: Epoch,
+    pub index: u64,
+}
+
 /// A transaction, named by the run of the node that coordinates it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TransactionId {

@@ -21,6 +21,11 @@ pub trait FileSystem: Send + Sync {
     fn open(&self, path: &str) -> io::Result<Arc<dyn File>>;
     /// A file's bytes, aligned to 64 or more. The file must not change while they are held.
     fn map(&self, path: &str) -> io::Result<Bytes>;
+    /// A copy of some of a file's bytes: fewer than `most_bytes` only at its end.
+    fn read(&self, path: &str, offset: u64, most_bytes: usize) -> io::Result<Vec<u8>>;
+    fn length(&self, path: &str) -> io::Result<u64>;
+    /// Drops a synced file from the page cache.
+    fn evict(&self, path: &str) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
 }
@@ -62,6 +67,20 @@ impl FileSystem for Disk {
         // SAFETY: the agent holds the data directory's lock, and the store never changes a file that it has mapped.
         let mapping = unsafe { memmap2::Mmap::map(&file) }?;
         Ok(Bytes::from_owner(mapping))
+    }
+
+    fn read(&self, path: &str, offset: u64, most_bytes: usize) -> io::Result<Vec<u8>> {
+        let file = fs::File::open(self.0.join(path))?;
+        let mut bytes = vec![0; most_bytes.min(file.metadata()?.len().saturating_sub(offset) as usize)];
+        file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    fn length(&self, path: &str) -> io::Result<u64> {
+        Ok(fs::metadata(self.0.join(path))?.len())
+    }
+
+    fn evict(&self, path: &str) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(fs::File::open(self.0.join(path))?, 0, None, rustix::fs::Advice::DontNeed)?)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -122,8 +141,16 @@ pub(crate) fn write_whole(
         let _ = files.remove(&unfinished);
         return Err(could_not("write", path)(cause));
     }
-    let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
-    files.sync_directory(directory).map_err(could_not("sync", directory))
+    files.sync_directory(directory_of(path)).map_err(could_not("sync", directory_of(path)))
+}
+
+/// Removes a file, so that a crash does not bring it back.
+pub(crate) fn remove_durably(files: &dyn FileSystem, path: &str) -> Result<()> {
+    files.remove(path).and_then(|()| files.sync_directory(directory_of(path))).map_err(could_not("remove", path))
+}
+
+fn directory_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(directory, _)| directory)
 }
 
 pub(crate) type Magic = [u8; 8];

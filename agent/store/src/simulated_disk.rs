@@ -135,6 +135,18 @@ impl FileSystem for SimulatedDisk {
         Ok(Bytes::from_owner(bytes))
     }
 
+    fn read(&self, path: &str, offset: u64, most_bytes: usize) -> io::Result<Vec<u8>> {
+        Ok(self.map(path)?.iter().skip(offset as usize).take(most_bytes).copied().collect())
+    }
+
+    fn length(&self, path: &str) -> io::Result<u64> {
+        Ok(self.map(path)?.len() as u64)
+    }
+
+    fn evict(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.faults.change()?;
         let mut names = self.names.lock();
