@@ -9,6 +9,7 @@ mod values;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use args::AgentArgs;
 pub use host::host_name;
@@ -24,6 +25,7 @@ pub const DEFAULT_HTTP_PORT: u16 = 9433;
 pub const DEFAULT_BACKUPS: u8 = 1;
 pub const DEFAULT_SHARDS: u16 = 24;
 pub const DEFAULT_TIME_ZONE: &str = "UTC";
+pub const DEFAULT_REPLACE_AFTER_SECONDS: u32 = 20;
 
 /// The settings after merging and checking.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +47,8 @@ pub struct Config {
     pub backups: u8,
     pub shards: u16,
     pub time_zone: String,
+    /// It counts while this node leads.
+    pub replace_after: Duration,
     pub memory_limit_bytes: u64,
     pub secret: Option<Secret>,
     pub admin_password: Option<Secret>,
@@ -75,6 +79,7 @@ impl Config {
         let mut founders = items(args.founders.or(file.founders));
         founders.sort();
         founders.dedup();
+        let replace_after = args.replace_after.or(file.replace_after).unwrap_or(DEFAULT_REPLACE_AFTER_SECONDS);
         let memory_limit = args.memory_limit.or(file.memory_limit);
         let config = Config {
             data_dir: args.data_dir.or(file.data_dir).unwrap_or_else(|| "gridiron-data".into()),
@@ -91,6 +96,7 @@ impl Config {
             backups: args.backups.or(file.backups).unwrap_or(DEFAULT_BACKUPS),
             shards: args.shards.or(file.shards).unwrap_or(DEFAULT_SHARDS),
             time_zone: filled(args.time_zone).or(filled(file.time_zone)).unwrap_or(DEFAULT_TIME_ZONE.into()),
+            replace_after: Duration::from_secs(replace_after.into()),
             memory_limit_bytes: memory_limit.map_or_else(host::default_memory_limit_bytes, |size| size.as_u64()),
             secret: secret(args.secret_file, "GRIDIRON_SECRET", file.secret_file)?,
             admin_password: secret(args.admin_password_file, "GRIDIRON_ADMIN_PASSWORD", file.admin_password_file)?,

@@ -223,6 +223,21 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Why a call to another node has no answer. Both kinds hold an 08006 that names the node, or a 54000 for a message too long.
+#[derive(Clone, Debug)]
+pub enum CallError {
+    /// The node's handler did not see the request, and never will.
+    NeverSent(Error),
+    /// The node's handler may have run, or may still.
+    OutcomeUnknown(Error),
+}
+
+impl From<CallError> for Error {
+    fn from((CallError::NeverSent(error) | CallError::OutcomeUnknown(error)): CallError) -> Error {
+        error
+    }
+}
+
 /// Returns early with an [`Error`], as in `bail!(SYNTAX_ERROR, "no {thing}")`.
 #[macro_export]
 macro_rules! bail {

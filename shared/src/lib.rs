@@ -7,7 +7,7 @@ pub mod limits;
 pub mod schema;
 pub mod types;
 
-pub use error::{Error, Result, SqlState};
+pub use error::{CallError, Error, Result, SqlState};
 pub use ids::{Epoch, Mark, NodeId, ShardId, TableId, Timestamp, TransactionId, Vote};
 pub use schema::{Column, Placement, Table};
 pub use types::SqlType;

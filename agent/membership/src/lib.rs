@@ -28,7 +28,7 @@ use bytes::Bytes;
 use gridiron_cluster::{ClusterMap, MapChange};
 use gridiron_shared::config::Config;
 use gridiron_shared::limits::MAX_PEER_MESSAGE_BYTES;
-use gridiron_shared::{Epoch, Error, NodeId, Result, SqlState};
+use gridiron_shared::{CallError, Epoch, Error, NodeId, Result, SqlState};
 use life::Core;
 pub use peers::{Addresses, Load, Peer, PeerState};
 pub use settings::{ClusterId, ScramCredential, Settings};
@@ -37,21 +37,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 use transport::calls::{Connections, Unanswered};
 pub use transport::{Channel, PeerStream};
 use transport::{Failure, Purpose, Transport};
-
-/// Why a call has no answer. Both kinds hold an 08006 that names the node, or a 54000 for a message too long.
-#[derive(Clone, Debug)]
-pub enum CallError {
-    /// The node's handler did not see the request, and never will.
-    NeverSent(Error),
-    /// The node's handler may have run, or may still.
-    OutcomeUnknown(Error),
-}
-
-impl From<CallError> for Error {
-    fn from((CallError::NeverSent(error) | CallError::OutcomeUnknown(error)): CallError) -> Error {
-        error
-    }
-}
 
 /// This node's place in the cluster. Dropping it stops the membership thread.
 pub struct Membership {

@@ -55,6 +55,7 @@ impl Site {
             backups: 1,
             shards: 24,
             time_zone: "UTC".into(),
+            replace_after: Duration::from_secs(600),
             memory_limit_bytes: 1 << 30,
             secret: Some("the secret of a test cluster".to_owned().into()),
             admin_password: Some("a password".to_owned().into()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gridiron_cluster::waits::Wait;
-use gridiron_membership::CallError;
+use gridiron_shared::CallError;
 use gridiron_shared::{Epoch, Error, NodeId, Result, ShardId, TableId, Timestamp, TransactionId};
 use gridiron_store::{Batch, Shape};
 use serde::de::DeserializeOwned;

@@ -84,6 +84,11 @@ pub struct AgentArgs {
     #[serde(alias = "time_zone")]
     pub time_zone: Option<String>,
 
+    /// How long a node may be down before its shards go to a spare or the survivors [default: 20]
+    #[arg(long, env = "GRIDIRON_REPLACE_AFTER", value_name = "SECONDS")]
+    #[serde(alias = "replace_after")]
+    pub replace_after: Option<u32>,
+
     /// The memory that this node may use, such as 8GiB [default: 80% of the machine's]
     #[arg(long, env = "GRIDIRON_MEMORY_LIMIT", value_name = "SIZE")]
     #[serde(alias = "memory_limit")]

@@ -42,7 +42,7 @@ fn every_flag_is_also_a_variable_and_a_key() {
         let (value, is_quoted) = match key {
             "config" => continue,
             "spare" => ("true", false),
-            "sql-port" | "cluster-port" | "http-port" | "backups" | "shards" => ("5", false),
+            "sql-port" | "cluster-port" | "http-port" | "backups" | "shards" | "replace-after" => ("5", false),
             "memory-limit" => ("1GiB", true),
             "data-dir" => (&*data, true),
             "secret-file" | "admin-password-file" => (&*secret, true),

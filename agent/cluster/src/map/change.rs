@@ -42,10 +42,10 @@ pub enum MapChange {
         node: NodeId,
         shards: Vec<(ShardId, Epoch)>,
     },
-    /// By the leader, once the node's lease has run out.
+    /// By the leader, once their leases have run out. Nodes that fail together go down together, or one of them would
+    /// be left with the only in-sync copy of what they shared.
     Down {
-        node: NodeId,
-        run: Epoch,
+        runs: Vec<(NodeId, Epoch)>,
     },
     /// By the leader, when it hears from a node that is down. It does nothing to one that is stopping.
     Up {
@@ -87,8 +87,9 @@ impl MapChange {
     /// leases, and commits the change once they have run out.
     pub fn deposes(&self, map: &ClusterMap) -> BTreeSet<NodeId> {
         match *self {
-            MapChange::Down { node, run } if map.members.get(&node).is_some_and(|member| member.started == run) => {
-                [node].into()
+            MapChange::Down { ref runs } => {
+                let is_latest = |node, run| map.members.get(&node).is_some_and(|member| member.started == run);
+                runs.iter().filter(|&&(node, run)| is_latest(node, run)).map(|&(node, _)| node).collect()
             }
             MapChange::Remove { node } | MapChange::DropCopy { shard: ShardId::REPLICATED, node, .. } => [node].into(),
             _ => BTreeSet::new(),
@@ -150,7 +151,9 @@ impl ClusterMap {
             MapChange::Fence { shard, epoch } => self.fence(shard, epoch)?,
             MapChange::Resign { node, ref shards } => self.resign(node, shards)?,
             MapChange::AcceptLoss { ref primaries } => self.accept_loss(primaries)?,
-            MapChange::Down { node, run } => self.set_liveness(node, run, Liveness::Down),
+            MapChange::Down { ref runs } => {
+                runs.iter().for_each(|&(node, run)| self.set_liveness(node, run, Liveness::Down))
+            }
             MapChange::Up { node, run } => self.set_liveness(node, run, Liveness::Up),
             MapChange::Stop { node, run } => self.set_liveness(node, run, Liveness::Stopping),
             MapChange::Replace { node } => self.replace(node),

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use futures::future::join_all;
-use gridiron_shared::SqlState;
 use gridiron_shared::limits::MAX_PEER_MESSAGE_BYTES;
+use gridiron_shared::{CallError, SqlState};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Barrier, mpsc};
 
 use super::*;
-use crate::{CallError, Channel};
+use crate::Channel;
 
 /// Makes the node take requests and never reply. Returns what it has taken.
 fn serve_without_replying(node: &Membership) -> mpsc::UnboundedReceiver<Bytes> {

@@ -4,7 +4,7 @@
 //! outcome. If this node gives up or dies at any point, the others ask the home, so nothing here needs to be durable.
 
 use futures::future::{join_all, try_join_all};
-use gridiron_membership::CallError;
+use gridiron_shared::CallError;
 use gridiron_shared::{Error, NodeId, Result, ShardId, SqlState};
 
 use super::Transaction;
