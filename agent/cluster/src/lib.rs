@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod lease;
+pub mod health;
 pub mod ledger;
 pub mod limits;
 pub mod map;

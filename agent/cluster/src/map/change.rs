@@ -7,7 +7,7 @@ use gridiron_shared::{Epoch, NodeId, Result, ShardId, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterMap, Liveness, Member, ShardPlacement};
-use crate::placement;
+use crate::placement::Roster;
 
 /// One that names a shard's `epoch` is refused with 40001 if the shard has since changed. One that names a `run`,
 /// which is the member's `started`, does nothing if the member has since started again.
@@ -95,11 +95,6 @@ impl MapChange {
             _ => BTreeSet::new(),
         }
     }
-
-    fn concerns_only_copies(&self) -> bool {
-        use MapChange::{AddCopy, DropCopy, Fence, MovePrimary};
-        matches!(self, AddCopy { .. } | DropCopy { .. } | MovePrimary { .. } | Fence { .. })
-    }
 }
 
 impl ClusterMap {
@@ -112,35 +107,32 @@ impl ClusterMap {
         let unplaced = ShardPlacement { epoch, reign: epoch, ..ShardPlacement::default() };
         let shards = vec![unplaced.clone(); shards.into()];
         let mut map = ClusterMap { epoch, backups, members, shards, replicated: unplaced };
-        placement::plan(&mut map);
+        Roster::of(&map).plan(&mut map.shards);
+        map.replicated.target = map.members.keys().copied().collect();
+        map.replicated.target.sort_by_key(|node| map.members[node].spare);
         for placement in map.placements_mut() {
             placement.primary = placement.target[0];
             placement.copies = placement.target[1..].iter().copied().collect();
         }
+        map.replicated.target.sort();
         Ok(map)
     }
 
     /// Adds a member that holds nothing. It `replaces` the member of the same name, if the leader has found that one
     /// to be gone: it then inherits that member's role and all that belonged on it. The old member must be down first.
     pub fn admit(&mut self, node: NodeId, member: Member, replaces: Option<NodeId>) -> Result<()> {
-        self.revise(|map| map.add_member(node, member, replaces).map(|()| map.replan()))
+        self.revise(|map| map.add_member(node, member, replaces))
     }
 
     /// Begins a new run of `node` in `zone`, and returns the epoch that names it.
     pub fn start(&mut self, node: NodeId, zone: Option<String>) -> Result<Epoch> {
-        self.revise(|map| map.begin_run(node, zone).map(|()| map.replan()))?;
+        self.revise(|map| map.begin_run(node, zone))?;
         Ok(self.epoch)
     }
 
     /// Makes the change under a new epoch. One that is refused, or that changes nothing, leaves the epoch as it was.
     pub fn apply(&mut self, change: &MapChange) -> Result<()> {
-        self.revise(|map| {
-            map.make(change)?;
-            if !change.concerns_only_copies() {
-                map.replan();
-            }
-            Ok(())
-        })
+        self.revise(|map| map.make(change))
     }
 
     fn make(&mut self, change: &MapChange) -> Result<()> {
@@ -168,12 +160,16 @@ impl ClusterMap {
         Ok(())
     }
 
-    /// What follows any change to the members.
-    fn replan(&mut self) {
+    /// What follows any change. Nothing is planned anew when a node merely goes down or comes back.
+    fn draw_consequences(&mut self, before: &ClusterMap) {
         self.fail_over();
         self.forget_superseded();
         self.call_up_spares();
-        placement::plan(self);
+        self.replicated.target = self.members.keys().copied().collect();
+        let roster = Roster::of(self);
+        if roster != Roster::of(before) {
+            roster.plan(&mut self.shards);
+        }
     }
 
     /// Lets `edit` work on a copy that has the next epoch, and stamps the placements that it changed.
@@ -181,6 +177,7 @@ impl ClusterMap {
         let epoch = Epoch(self.epoch.0 + 1);
         let mut next = ClusterMap { epoch, ..self.clone() };
         edit(&mut next)?;
+        next.draw_consequences(self);
         let mut has_changed = (&next.members, next.backups) != (&self.members, self.backups);
         for (after, (_, before)) in next.placements_mut().zip(self.placements()) {
             if after.primary != before.primary {

@@ -10,8 +10,8 @@ impl ClusterMap {
         // The replicated shard goes first, since the choice of the other primaries depends on who has it.
         for shard in std::iter::once(ShardId::REPLICATED).chain(self.shard_ids()) {
             let holders = self.placement(shard).into_iter().flat_map(|placement| placement.holders());
-            let (up, away): (Vec<_>, Vec<_>) = holders.partition(|&holder| self.is_up(holder));
-            if !up.is_empty() {
+            let away: Vec<_> = holders.filter(|&holder| !self.is_up(holder)).collect();
+            if self.is_available(shard) {
                 away.into_iter().for_each(|node| self.withdraw(node, shard));
             }
         }

@@ -133,8 +133,8 @@ impl ClusterMap {
         if last_copies.is_empty() {
             return Ok(());
         }
-        let away = self.members.values().filter(|member| !member.is_up()).map(|member| member.name.as_str());
-        let hint = match Vec::from_iter(away).join(", ") {
+        let away = self.members.keys().copied().filter(|&other| !self.is_up(other));
+        let hint = match self.names_of(away) {
             _ if !self.is_up(node) => "Start it again, or give up its data with gridiron recover --accept-loss.".into(),
             away if away.is_empty() => "Drain it first.".into(),
             away => format!("Start {away} again, or wait until the shards have been copied to another node."),

@@ -103,6 +103,11 @@ impl ClusterMap {
         self.placement(shard).is_some_and(|placement| placement.is_held_by(node))
     }
 
+    /// Whether an in-sync copy is up. If one is, so is the primary.
+    pub fn is_available(&self, shard: ShardId) -> bool {
+        self.placement(shard).is_some_and(|placement| placement.holders().any(|holder| self.is_up(holder)))
+    }
+
     /// The partitioned shards that `node` holds. A drain is over when there are none.
     pub fn shards_held_by(&self, node: NodeId) -> Vec<ShardId> {
         self.shard_ids().filter(|&shard| self.holds(node, shard)).collect()
@@ -115,6 +120,13 @@ impl ClusterMap {
     /// A member's name, or the id of a node that is not one.
     pub fn name_of(&self, node: NodeId) -> String {
         self.members.get(&node).map_or_else(|| node.to_string(), |member| member.name.clone())
+    }
+
+    /// The names of some nodes, with commas between them.
+    pub fn names_of(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
+        let mut names: Vec<_> = nodes.into_iter().map(|node| self.name_of(node)).collect();
+        names.sort();
+        names.join(", ")
     }
 
     /// The partitioned shards, then the replicated one.

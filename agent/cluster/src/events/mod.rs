@@ -1,7 +1,13 @@
 //! The steps of failovers and moves, as `gridiron.events` lists them.
 
+mod difference;
+#[cfg(test)]
+mod tests;
+
 use gridiron_shared::{NodeId, ShardId};
 use serde::{Deserialize, Serialize};
+
+pub use self::difference::between;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
@@ -42,4 +48,16 @@ pub enum EventKind {
     Damaged,
     /// Reported by the node whose copy is whole again.
     Repaired,
+}
+
+impl EventKind {
+    /// As in `copy_dropped`.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
 }
