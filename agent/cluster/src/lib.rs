@@ -1,8 +1,8 @@
 //! The cluster's decisions as pure state machines: nothing here has a clock, a socket or a thread.
 
 pub mod events;
-pub mod lease;
 pub mod health;
+pub mod lease;
 pub mod ledger;
 pub mod limits;
 pub mod map;

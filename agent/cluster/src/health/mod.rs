@@ -37,7 +37,8 @@ impl ShardState {
             let expected = || map.members.iter().filter(|(_, member)| !member.replaced).map(|(node, _)| node);
             (expected().any(|&node| !is_live(node)), !expected().all(is_in_place))
         } else {
-            let is_exact = placement.holders().count() == placement.target.len() && placement.target.iter().all(is_in_place);
+            let is_exact =
+                placement.holders().count() == placement.target.len() && placement.target.iter().all(is_in_place);
             (live_copies < placement.target.len(), !is_exact || placement.target.first() != Some(&placement.primary))
         };
         match () {
@@ -132,7 +133,8 @@ impl Assessment<'_> {
     }
 
     fn fewest_copies(&self) -> usize {
-        let live_copies = self.map.placements().map(|(_, shard)| shard.holders().filter(|node| self.live.contains(node)).count());
+        let live_copies =
+            self.map.placements().map(|(_, shard)| shard.holders().filter(|node| self.live.contains(node)).count());
         live_copies.min().unwrap_or(0)
     }
 
@@ -155,7 +157,8 @@ impl Assessment<'_> {
 
     fn tolerance(&self) -> (usize, String) {
         let by_copies = self.fewest_copies().saturating_sub(1);
-        let margin = |voters: &BTreeSet<NodeId>| voters.intersection(&self.live).count().saturating_sub(voters.len() / 2 + 1);
+        let margin =
+            |voters: &BTreeSet<NodeId>| voters.intersection(&self.live).count().saturating_sub(voters.len() / 2 + 1);
         let by_quorum = self.sight.voters.iter().map(margin).min().unwrap_or(0);
         let reason = match (self.live.len(), by_copies) {
             (1, _) => "there are no backups on other nodes, since only one node is up".to_owned(),
@@ -171,7 +174,8 @@ impl Assessment<'_> {
 
     fn pending(&self, worst: ShardState, in_worst: &[ShardId]) -> Option<String> {
         let expected = self.map.members.iter().filter(|(_, member)| !member.replaced);
-        let absent = expected.filter(|(node, member)| !self.live.contains(node) && !self.sight.joining.contains(&member.name));
+        let absent =
+            expected.filter(|(node, member)| !self.live.contains(node) && !self.sight.joining.contains(&member.name));
         let absent = self.map.names_of(absent.map(|(node, _)| *node));
         let voters = self.sight.voters.last().cloned().unwrap_or_default();
         if !absent.is_empty() {

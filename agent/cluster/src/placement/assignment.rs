@@ -14,6 +14,9 @@ const LOAD_WEIGHT: i64 = 1 << 44;
 const COST_WEIGHT: i64 = 1 << 20;
 const HANDICAP_WEIGHT: i64 = 1 << 16;
 
+/// Sharing with a partner counts for more than sharing with any other copies.
+const PARTNER_WEIGHT: i32 = 1 << 14;
+
 /// Nodes and zones are numbered from zero, and there are no more zones than nodes.
 pub struct Problem<'a> {
     pub zone_of: &'a [usize],
@@ -78,6 +81,8 @@ struct Assignment<'a> {
     slots: Vec<Vec<usize>>,
     /// By node and then partner, the shards that the two have in common.
     shared: Vec<Vec<i32>>,
+    /// The shards of which both nodes have a copy.
+    together: Vec<Vec<i32>>,
     /// By the node that gives and then the node that takes.
     offers: Vec<Vec<Offers>>,
 }
@@ -90,11 +95,13 @@ impl<'a> Assignment<'a> {
             chosen: vec![Vec::new(); problem.demands.len()],
             slots: vec![Vec::new(); nodes],
             shared: vec![vec![0; nodes]; nodes],
+            together: vec![vec![0; nodes]; nodes],
             offers: vec![vec![Offers::default(); nodes]; nodes],
         };
         // The free slots are pencilled in, so that the first shards choose in the light of where the later ones are.
         for (shard, demand) in problem.demands.iter().enumerate() {
-            let free = problem.candidates.iter().filter(|node| demand.costs[**node] == 0 && !demand.fixed.contains(node));
+            let free =
+                problem.candidates.iter().filter(|node| demand.costs[**node] == 0 && !demand.fixed.contains(node));
             free.for_each(|&node| assignment.occupy(shard, node));
         }
         assignment
@@ -108,7 +115,7 @@ impl<'a> Assignment<'a> {
             let open = problem.candidates.iter().copied().filter(|&node| !spread.has_copy[node]);
             let best = open.min_by_key(|&node| {
                 let load = (self.slots[node].len(), problem.has_handicap[node]);
-                (spread.copies_beside(node), demand.costs[node], self.overlap(shard, node), load)
+                (spread.copies_beside(node), demand.costs[node], self.overlap(shard, node, node), load)
             });
             best.into_iter().for_each(|node| self.occupy(shard, node));
         }
@@ -146,7 +153,8 @@ impl<'a> Assignment<'a> {
     fn shift(&mut self, Link { from, to, added_cost }: Link) -> bool {
         let offered = self.slots[from].iter().copied();
         let offered = offered.filter(|&shard| self.added_cost(shard, from, to) == added_cost);
-        let mut offered: Vec<_> = offered.map(|shard| (self.overlap(shard, to) - self.overlap(shard, from), shard)).collect();
+        let mut offered: Vec<_> =
+            offered.map(|shard| (self.overlap(shard, to, from) - self.overlap(shard, from, from), shard)).collect();
         offered.sort_unstable();
         let Some((_, shard)) = offered.into_iter().find(|&(_, shard)| self.spread(shard).allows(from, to)) else {
             return false;
@@ -173,21 +181,33 @@ impl<'a> Assignment<'a> {
         i64::from(costs[to]) - i64::from(costs[from])
     }
 
-    /// How many shards `node` shares with this shard's partners.
-    fn overlap(&self, shard: usize, node: usize) -> i32 {
-        self.problem.demands[shard].partners.iter().map(|&partner| self.shared[node][partner]).sum()
+    /// How many shards `node` shares with this shard's partners, and then with its copies that are not `leaving`.
+    fn overlap(&self, shard: usize, node: usize, leaving: usize) -> i32 {
+        let demand = &self.problem.demands[shard];
+        let with_partners: i32 = demand.partners.iter().map(|&partner| self.shared[node][partner]).sum();
+        let staying = self.chosen[shard].iter().chain(&demand.fixed).filter(|&&copy| copy != leaving);
+        with_partners * PARTNER_WEIGHT + staying.map(|&copy| self.together[node][copy]).sum::<i32>()
     }
 
     fn occupy(&mut self, shard: usize, node: usize) {
+        self.count_sharing(shard, node, 1);
         self.chosen[shard].push(node);
         self.slots[node].push(shard);
-        self.problem.demands[shard].partners.iter().for_each(|&partner| self.shared[node][partner] += 1);
     }
 
     fn vacate(&mut self, shard: usize, node: usize) {
         self.chosen[shard].retain(|&other| other != node);
         self.slots[node].retain(|&other| other != shard);
-        self.problem.demands[shard].partners.iter().for_each(|&partner| self.shared[node][partner] -= 1);
+        self.count_sharing(shard, node, -1);
+    }
+
+    fn count_sharing(&mut self, shard: usize, node: usize, change: i32) {
+        let demand = &self.problem.demands[shard];
+        demand.partners.iter().for_each(|&partner| self.shared[node][partner] += change);
+        for &copy in self.chosen[shard].iter().chain(&demand.fixed) {
+            self.together[node][copy] += change;
+            self.together[copy][node] += change;
+        }
     }
 
     fn spread(&self, shard: usize) -> Spread<'a> {

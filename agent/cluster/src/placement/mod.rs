@@ -3,7 +3,7 @@
 mod assignment;
 mod targets;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod voters;
 
 pub(crate) use self::targets::Roster;

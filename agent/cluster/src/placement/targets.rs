@@ -75,7 +75,9 @@ impl Roster {
                 _ if placement.target.first() == Some(&node) => primary_cost::ALREADY_WANTED,
                 _ if placement.primary == node => primary_cost::SERVING,
                 _ if placement.copies.contains(&node) || backups.contains(&position) => primary_cost::BACKUP,
-                _ if backups.iter().all(|&backup| self.zone_of[backup] != self.zone_of[position]) => primary_cost::STRANGER,
+                _ if backups.iter().all(|&backup| self.zone_of[backup] != self.zone_of[position]) => {
+                    primary_cost::STRANGER
+                }
                 _ => primary_cost::STRANGER_BESIDE_A_BACKUP,
             };
             Demand { costs: self.nodes.iter().enumerate().map(cost).collect(), fixed: Vec::new(), partners: backups }
@@ -113,7 +115,9 @@ impl Roster {
         let backups = solve(&Problem {
             zone_of: &self.zone_of,
             candidates,
-            has_handicap: (0..self.nodes.len()).map(|node| primaries_on(node) > shards.len() / self.data_nodes).collect(),
+            has_handicap: (0..self.nodes.len())
+                .map(|node| primaries_on(node) > shards.len() / self.data_nodes)
+                .collect(),
             slots_per_shard: count,
             demands: shards.iter().zip(&targets).map(demand).collect(),
         });

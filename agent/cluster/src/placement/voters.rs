@@ -66,7 +66,9 @@ mod tests {
     #[test]
     fn a_node_that_is_leaving_gives_up_its_vote() {
         let (node, run) = (NodeId(2), Epoch(0));
-        for change in [MapChange::Drain { node }, MapChange::Stop { node, run }, MapChange::Down { node, run }] {
+        for change in
+            [MapChange::Drain { node }, MapChange::Stop { node, run }, MapChange::Down { runs: vec![(node, run)] }]
+        {
             let mut map = founded(4, 4);
             map.apply(&change).unwrap();
             assert_eq!(voters(&map, &nodes(&[1, 2, 3]), &nodes(&[1, 2, 3, 4])), nodes(&[1, 3, 4]), "{change:?}");
@@ -77,7 +79,7 @@ mod tests {
     fn five_voters_become_three_once_two_are_gone_for_good_and_three_stay_three() {
         let (mut map, run) = (Layout::new(5, 4).backups(2).found(), Epoch(0));
         let (all, survivors) = (nodes(&[1, 2, 3, 4, 5]), nodes(&[1, 2, 3]));
-        [4, 5].into_iter().for_each(|node| map.apply(&MapChange::Down { node: NodeId(node), run }).unwrap());
+        [4, 5].into_iter().for_each(|node| map.apply(&MapChange::Down { runs: vec![(NodeId(node), run)] }).unwrap());
         assert_eq!(voters(&map, &all, &survivors), all);
         [3, 4, 5].into_iter().for_each(|node| map.apply(&MapChange::Replace { node: NodeId(node) }).unwrap());
         assert_eq!(voters(&map, &all, &survivors), survivors);
