@@ -5,9 +5,11 @@
 
 mod database;
 pub mod limits;
+mod mark;
 mod names;
 mod outcome;
 mod portal;
+mod prepared_statements;
 mod run;
 mod session;
 mod settings;

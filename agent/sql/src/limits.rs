@@ -30,3 +30,15 @@ pub const MAX_SETTING_BYTES: usize = 64 << 10;
 
 /// The new rows that one INSERT keeps for its RETURNING clause.
 pub const MAX_RETURNING_BYTES: usize = 256 << 20;
+
+/// The replies that are held back so that a transaction can be run again. Past it, a node's failure gives 40001.
+pub const MAX_HELD_REPLY_BYTES: usize = 1 << 20;
+
+/// The parameters and COPY data that are kept for the same purpose.
+pub const MAX_KEPT_REQUEST_BYTES: usize = 16 << 20;
+
+/// How long after its first failure a transaction is still run again.
+pub const MAX_RETRY_SECONDS: u64 = 30;
+
+/// How long running statements and open transactions have to finish once their node is told to stop.
+pub const MAX_FINISHING_SECONDS: u64 = 2;

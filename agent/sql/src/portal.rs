@@ -68,6 +68,10 @@ impl Portal {
         self.prepared.statement.ends_transaction()
     }
 
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self.progress, Progress::Started)
+    }
+
     /// Keeps the rows that are left for the next time that the portal is executed.
     pub fn suspend(&mut self, rows: ResultSet) {
         self.progress = Progress::Suspended(Box::new(rows));
@@ -95,7 +99,7 @@ impl Session {
     ) -> Result<()> {
         self.check_can_run(&statement)?;
         let prepared = self.describe(statement, types).await?;
-        if self.prepared.contains_key(&name) {
+        if self.prepared.get(&name).is_some() {
             bail!(DUPLICATE_PREPARED_STATEMENT, "prepared statement \"{name}\" already exists");
         }
         if self.prepared.len() >= MAX_PREPARED_STATEMENTS {
@@ -104,7 +108,7 @@ impl Session {
                 "a connection can keep at most {MAX_PREPARED_STATEMENTS} prepared statements"
             );
         }
-        self.prepared.insert(name, Arc::new(prepared));
+        self.prepared.insert(name, prepared);
         Ok(())
     }
 

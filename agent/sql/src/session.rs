@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use gridiron_shared::{Error, Result, SqlState, bail};
 
+use crate::mark::Mark;
+use crate::prepared_statements::PreparedStatements;
 use crate::settings::{SessionSettings, canonical_name};
 use crate::syntax::{Assignment, SettingScope};
 use crate::transaction::{Block, OpenTransaction};
-use crate::{Database, Notice, Outcome, Portal, Prepared, ResultColumn, ResultSet, Severity};
+use crate::{Database, Notice, Outcome, Portal, ResultColumn, ResultSet, Severity};
 
 /// Dropping a session rolls back its transaction.
 pub struct Session {
@@ -20,9 +22,10 @@ pub struct Session {
     pub(crate) block: Block,
     /// Begun by the first statement that follows the end of the last one.
     pub(crate) transaction: Option<OpenTransaction>,
-    pub(crate) prepared: HashMap<String, Arc<Prepared>>,
+    pub(crate) prepared: PreparedStatements,
     pub(crate) portals: HashMap<String, Portal>,
-    notices: Vec<Notice>,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) mark: Option<Mark>,
 }
 
 impl Session {
@@ -36,9 +39,10 @@ impl Session {
             settings,
             block: Block::None,
             transaction: None,
-            prepared: HashMap::new(),
+            prepared: PreparedStatements::default(),
             portals: HashMap::new(),
             notices: Vec::new(),
+            mark: None,
         })
     }
 
@@ -94,7 +98,7 @@ impl Session {
 
     pub(crate) fn deallocate(&mut self, name: Option<&str>) -> Result<Outcome> {
         let Some(name) = name else {
-            self.prepared.retain(|name, _| name.is_empty());
+            self.prepared.remove_named();
             return Ok(Outcome::done("DEALLOCATE ALL"));
         };
         self.prepared(name)?;

@@ -7,7 +7,7 @@ use gridiron_node::Transaction;
 use gridiron_shared::{Error, Result, SqlState, bail};
 
 use crate::syntax::{Assignment, SettingScope, Syntax};
-use crate::{Outcome, Session, Severity, Statement};
+use crate::{Database, Outcome, Session, Severity, Statement};
 
 /// What keeps a transaction open beyond one statement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,12 @@ pub(crate) struct OpenTransaction {
     /// Microseconds since 1970.
     pub started: i64,
     pub has_queried: bool,
+}
+
+impl OpenTransaction {
+    pub fn begin(database: &Database, started: i64) -> OpenTransaction {
+        OpenTransaction { data: Arc::new(database.node.begin()), started, has_queried: false }
+    }
 }
 
 impl Session {
@@ -81,7 +87,7 @@ impl Session {
     pub(crate) fn transaction(&mut self) -> &mut OpenTransaction {
         self.transaction.get_or_insert_with(|| {
             self.settings.begin();
-            OpenTransaction { data: Arc::new(self.database.node.begin()), started: now(), has_queried: false }
+            OpenTransaction::begin(&self.database, now())
         })
     }
 
@@ -133,6 +139,7 @@ impl Session {
                 Arc::into_inner(transaction.data).ok_or_else(|| Error::internal("a statement is still running"))?;
             data.commit().await?;
             self.settings.commit();
+            self.forget_mark();
         }
         Ok(())
     }

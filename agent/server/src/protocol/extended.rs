@@ -16,7 +16,7 @@ use super::results::Delivery;
 impl Connection<'_> {
     pub async fn parse(&mut self, name: String, text: &str, type_oids: &[u32]) -> Result<(), Failure> {
         let declared = type_oids.iter().copied().map(parameter_type).collect::<Result<_>>()?;
-        let time_limit = self.session.statement_timeout();
+        let time_limit = self.time_limit();
         self.interrupts.run(time_limit, async { Ok(self.session.prepare(name, text, declared).await?) }).await?;
         self.output.send(ParseComplete::new());
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut, TryGetError};
 use futures::FutureExt;
 use gridiron_shared::{Error, SqlState};
-use gridiron_sql::limits::{MAX_LOGIN_MESSAGE_BYTES, MAX_MESSAGE_BYTES};
+use gridiron_sql::limits::{MAX_KEPT_REQUEST_BYTES, MAX_LOGIN_MESSAGE_BYTES, MAX_MESSAGE_BYTES};
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::tcp::OwnedReadHalf;
 
@@ -67,11 +67,49 @@ pub struct Input {
     /// Grows while reads fill it, so that a load makes few system calls and an idle connection holds little.
     read_bytes: usize,
     copy_data_left: usize,
+    /// What `copy_data_left` was at the mark, if there is one.
+    mark: Option<usize>,
+    /// All that has been read since the mark.
+    kept: Vec<u8>,
 }
 
 impl Input {
     pub fn new(socket: OwnedReadHalf) -> Self {
-        Input { socket, buffer: BytesMut::new(), read_bytes: SMALLEST_READ_BYTES, copy_data_left: 0 }
+        Input {
+            socket,
+            buffer: BytesMut::new(),
+            read_bytes: SMALLEST_READ_BYTES,
+            copy_data_left: 0,
+            mark: None,
+            kept: Vec::new(),
+        }
+    }
+
+    pub fn mark(&mut self) {
+        self.kept.clear();
+        self.mark = Some(self.copy_data_left);
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.mark.is_some()
+    }
+
+    pub fn forget_mark(&mut self) {
+        self.mark = None;
+        self.kept.clear();
+        self.kept.shrink_to(SMALLEST_READ_BYTES);
+    }
+
+    /// Makes the requests since the mark come again.
+    pub fn rewind(&mut self) {
+        let Some(copy_data_left) = self.mark else { return };
+        self.kept.extend_from_slice(&self.buffer);
+        (self.buffer, self.copy_data_left) = (Bytes::from(std::mem::take(&mut self.kept)).into(), copy_data_left);
+    }
+
+    /// Leaves the last request, which had no body, out of those that would come again.
+    pub fn discard_last(&mut self) {
+        self.kept.truncate(self.kept.len().saturating_sub(HEADER_BYTES));
     }
 
     /// A connection's first message, which has no type byte.
@@ -99,12 +137,14 @@ impl Input {
                 return decode(kind, self.take_body(HEADER_BYTES, length).await?);
             }
             self.copy_data_left = body_length(&self.buffer[1..], usize::MAX)?;
+            self.keep(HEADER_BYTES);
             self.buffer.advance(HEADER_BYTES);
         }
         self.fill(1).await?;
-        let data = self.buffer.split_to(self.copy_data_left.min(self.buffer.len()));
-        self.copy_data_left -= data.len();
-        Ok(Request::CopyData(data.freeze()))
+        let length = self.copy_data_left.min(self.buffer.len());
+        self.keep(length);
+        self.copy_data_left -= length;
+        Ok(Request::CopyData(self.buffer.split_to(length).freeze()))
     }
 
     /// Waits for `work`, but gives it up soon after the client has gone.
@@ -129,6 +169,7 @@ impl Input {
 
     async fn take_body(&mut self, header: usize, length: usize) -> Result<Body, Failure> {
         self.fill(header + length).await?;
+        self.keep(header + length);
         self.buffer.advance(header);
         let body = self.buffer.split_to(length).freeze();
         if length > LARGEST_READ_BYTES {
@@ -136,6 +177,16 @@ impl Input {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
         Ok(Body(body))
+    }
+
+    /// Copies the next bytes, since a slice of them would hold on to the whole of a buffer that they barely fill.
+    fn keep(&mut self, bytes: usize) {
+        if self.kept.len() + bytes > MAX_KEPT_REQUEST_BYTES {
+            self.forget_mark();
+        }
+        if self.is_marked() {
+            self.kept.extend_from_slice(&self.buffer[..bytes]);
+        }
     }
 
     async fn fill(&mut self, bytes: usize) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ mod interrupt;
 mod login;
 mod output;
 mod results;
+mod retry;
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use gridiron_shared::{Error, SqlState};
 use gridiron_sql::Database;
-use gridiron_sql::limits::{MAX_LOGIN_SECONDS, MAX_PENDING_LOGINS};
+use gridiron_sql::limits::{MAX_FINISHING_SECONDS, MAX_LOGIN_SECONDS, MAX_PENDING_LOGINS};
 use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -28,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::connection::Connection;
 use self::input::Input;
-use self::interrupt::Clients;
+use self::interrupt::{Clients, Shutdown};
 use self::output::Output;
 
 /// How long a client that is not reading may delay the closing of its connection.
@@ -45,7 +46,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 struct Server {
     database: Arc<Database>,
     clients: Arc<Clients>,
-    shutdown: CancellationToken,
+    shutdown: Shutdown,
     /// Gives each unknown user a salt that looks as lasting as a real one's.
     decoy_key: [u8; 32],
 }
@@ -85,12 +86,13 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Serves clients until `shutdown`, and returns once their connections have closed.
-pub async fn serve(listener: TcpListener, database: Arc<Database>, shutdown: CancellationToken) {
+/// Serves clients until `stop`, lets them finish what they are doing, and returns once their connections have closed.
+pub async fn serve(listener: TcpListener, database: Arc<Database>, stop: CancellationToken) {
+    let shutdown = Shutdown { begun: stop, ..Shutdown::default() };
     let server = Arc::new(Server { database, clients: Arc::default(), shutdown, decoy_key: rand::random() });
     let logins = Arc::new(Semaphore::new(MAX_PENDING_LOGINS));
     let mut connections = JoinSet::new();
-    while let Some(accepted) = server.shutdown.run_until_cancelled(accept(&listener, &logins)).await {
+    while let Some(accepted) = server.shutdown.begun.run_until_cancelled(accept(&listener, &logins)).await {
         while connections.try_join_next().is_some() {}
         match accepted {
             Ok((socket, login_turn)) => drop(connections.spawn(serve_client(socket, login_turn, server.clone()))),
@@ -101,7 +103,11 @@ pub async fn serve(listener: TcpListener, database: Arc<Database>, shutdown: Can
         }
     }
     drop(listener);
-    let _ = timeout(FAREWELL, async { while connections.join_next().await.is_some() {} }).await;
+    let mut closed_within =
+        async |time| _ = timeout(time, async { while connections.join_next().await.is_some() {} }).await;
+    closed_within(Duration::from_secs(MAX_FINISHING_SECONDS)).await;
+    server.shutdown.overdue.cancel();
+    closed_within(FAREWELL).await;
     connections.shutdown().await;
 }
 
@@ -122,9 +128,7 @@ async fn serve_client(socket: TcpStream, login_turn: OwnedSemaphorePermit, serve
     let login = timeout(Duration::from_secs(MAX_LOGIN_SECONDS), login::log_in(&mut input, &mut output, &server)).await;
     drop(login_turn);
     let ending = match login {
-        Ok(Ok(Some((session, interrupts)))) => {
-            Connection { input, output: &mut output, session, interrupts }.serve().await
-        }
+        Ok(Ok(Some((session, interrupts)))) => Connection::new(input, &mut output, session, interrupts).serve().await,
         Ok(Ok(None)) => Ok(()),
         Ok(Err(failure)) => Err(failure),
         Err(_) => {

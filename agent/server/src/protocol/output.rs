@@ -4,6 +4,7 @@ use std::io;
 
 use bytes::BytesMut;
 use gridiron_shared::Error;
+use gridiron_sql::limits::MAX_HELD_REPLY_BYTES;
 use gridiron_sql::{ResultColumn, Session, TransactionStatus};
 use gridiron_values::Format;
 use gridiron_values::oid::{type_length, type_modifier, type_oid};
@@ -26,11 +27,65 @@ pub struct Output {
     /// Where the last whole message ends. Whatever a panic leaves after it is never sent.
     whole: usize,
     scratch: BytesMut,
+    mark: Option<Mark>,
+}
+
+/// The replies to a transaction that may be run again.
+#[derive(Default)]
+struct Mark {
+    /// Where those that are held back start in the buffer.
+    held_from: usize,
+    /// Those that could not be held back.
+    sent: Vec<u8>,
+    /// How much of `sent` this attempt has given too.
+    matched: usize,
+    has_diverged: bool,
+}
+
+impl Mark {
+    /// Whether the client already has a reply in the place of this one.
+    fn absorb(&mut self, message: &[u8]) -> bool {
+        let expected = &self.sent[self.matched..];
+        if expected.is_empty() {
+            return false;
+        }
+        self.has_diverged |= !expected.starts_with(message);
+        self.matched += if self.has_diverged { 0 } else { message.len() };
+        true
+    }
 }
 
 impl Output {
     pub fn new(socket: OwnedWriteHalf) -> Self {
-        Output { socket, buffer: Vec::new(), written: 0, whole: 0, scratch: BytesMut::new() }
+        Output { socket, buffer: Vec::new(), written: 0, whole: 0, scratch: BytesMut::new(), mark: None }
+    }
+
+    pub fn mark(&mut self) {
+        self.mark = Some(Mark { held_from: self.whole, ..Mark::default() });
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.mark.is_some()
+    }
+
+    pub fn forget_mark(&mut self) {
+        self.mark = None;
+    }
+
+    pub fn has_sent_since_mark(&self) -> bool {
+        self.mark.as_ref().is_some_and(|mark| !mark.sent.is_empty())
+    }
+
+    /// Whether this attempt has given a reply that differs from the one that was sent. All later ones are dropped.
+    pub fn has_diverged(&self) -> bool {
+        self.mark.as_ref().is_some_and(|mark| mark.has_diverged)
+    }
+
+    /// Drops the replies that were held back, and expects those that were sent to be given again.
+    pub fn rewind(&mut self) {
+        if let Some(mark) = &mut self.mark {
+            (self.whole, mark.matched) = (mark.held_from, 0);
+        }
     }
 
     pub fn send(&mut self, message: impl Message) {
@@ -40,7 +95,7 @@ impl Output {
         }
         self.buffer.truncate(self.whole);
         self.buffer.extend_from_slice(&self.scratch);
-        self.whole = self.buffer.len();
+        self.end_message();
     }
 
     /// Sends a message whose body is written in place, as each row's is.
@@ -51,7 +106,13 @@ impl Output {
         write_body(&mut self.buffer);
         let length = (self.buffer.len() - start - 1) as u32;
         self.buffer[start + 1..start + 5].copy_from_slice(&length.to_be_bytes());
-        self.whole = self.buffer.len();
+        self.end_message();
+    }
+
+    fn end_message(&mut self) {
+        if !self.mark.as_mut().is_some_and(|mark| mark.absorb(&self.buffer[self.whole..])) {
+            self.whole = self.buffer.len();
+        }
     }
 
     pub fn error(&mut self, severity: &str, error: &Error) {
@@ -95,15 +156,26 @@ impl Output {
     }
 
     pub fn is_full(&self) -> bool {
-        self.whole >= FULL_BYTES
+        match &self.mark {
+            Some(mark) => mark.sent.len() + self.whole - mark.held_from > MAX_HELD_REPLY_BYTES,
+            None => self.whole >= FULL_BYTES,
+        }
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
+        if self.is_full() {
+            self.forget_mark();
+        }
         while self.written < self.whole {
             match self.socket.write(&self.buffer[self.written..self.whole]).await? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
                 bytes => self.written += bytes,
             }
+        }
+        if let Some(mark) = &mut self.mark {
+            let released = &self.buffer[std::mem::take(&mut mark.held_from)..self.whole];
+            mark.sent.extend_from_slice(released);
+            mark.matched += released.len();
         }
         (self.written, self.whole) = (0, 0);
         self.buffer.clear();

@@ -121,8 +121,9 @@ async fn copy_in(mut copy: CopyIn, input: &mut Input, output: &mut Output) -> Re
                 let message = format!("COPY from stdin failed: {}", String::from_utf8_lossy(&cause));
                 return Err(Error::new(SqlState::QUERY_CANCELED, message).into());
             }
-            // A driver sends these after Execute without knowing that the statement is a COPY.
-            Request::Flush | Request::Sync => {}
+            // A driver sends these after Execute without knowing that the statement is a COPY. They must get no answer
+            // from an attempt that fails before it comes this far.
+            Request::Flush | Request::Sync => input.discard_last(),
             Request::Terminate => return Err(Failure::disconnected()),
             _ => return Err(Failure::violation("unexpected message during COPY from stdin")),
         }

@@ -12,6 +12,7 @@ use self::definitions::{DEFINITIONS, TRANSACTION_MODES};
 pub(crate) use self::values::Values;
 use crate::syntax::SettingScope;
 
+#[derive(Clone)]
 pub(crate) struct SessionSettings {
     /// What RESET gives.
     initial: Arc<Values>,
