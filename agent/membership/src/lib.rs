@@ -150,6 +150,11 @@ impl Membership {
         self.core.awaited.lock().clone()
     }
 
+    /// Raft's voters. There are two sets while they are changing.
+    pub fn voters(&self) -> Vec<std::collections::BTreeSet<NodeId>> {
+        self.core.voter_sets().into_iter().map(FromIterator::from_iter).collect()
+    }
+
     pub fn publish_load(&self, load: Load) {
         self.core.directory().revise_own(|card| card.load = load);
     }

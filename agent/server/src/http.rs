@@ -10,8 +10,10 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
+use gridiron_cluster::Liveness;
 use gridiron_membership::Membership;
 use gridiron_node::Node;
+use gridiron_shared::ShardId;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -50,11 +52,17 @@ async fn ready(State((node, membership)): Agent) -> impl IntoResponse {
     if node.is_ready() {
         return (StatusCode::OK, "ready\n".to_owned());
     }
-    let awaited = membership.awaited();
-    let reason = match (awaited.is_empty(), membership.has_quorum()) {
-        (false, _) => format!("waiting for {}", awaited.join(", ")),
-        (true, false) => "waiting for a quorum".to_owned(),
-        (true, true) => "starting".to_owned(),
+    let (awaited, map) = (membership.awaited(), membership.map());
+    let liveness = map.members.get(&node.id()).map(|member| member.liveness);
+    let reason = match liveness {
+        _ if !awaited.is_empty() => format!("waiting for {}", awaited.join(", ")),
+        _ if !membership.has_quorum() => "waiting for a quorum".to_owned(),
+        _ if membership.started().is_none() => "starting".to_owned(),
+        Some(Liveness::Stopping) => "stopping".to_owned(),
+        Some(Liveness::Down) => "the other nodes count this one as down".to_owned(),
+        None => "removed from the cluster".to_owned(),
+        Some(Liveness::Up) if map.holds(node.id(), ShardId::REPLICATED) => "waiting for a lease".to_owned(),
+        Some(Liveness::Up) => "waiting for a copy of the replicated tables".to_owned(),
     };
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}\n"))
 }

@@ -24,3 +24,4 @@ pub use run::CopyIn;
 pub use session::Session;
 pub use syntax::{Statement, parse};
 pub use transaction::TransactionStatus;
+pub use views::Survey;

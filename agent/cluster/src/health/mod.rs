@@ -181,7 +181,7 @@ impl Assessment<'_> {
         if !absent.is_empty() {
             Some(format!("waiting for {absent} to return, or to be replaced after the grace period"))
         } else if !self.sight.joining.is_empty() {
-            Some(format!("waiting for {} to join", self.sight.joining.join(", ")))
+            Some(format!("waiting for {} to be ready", self.sight.joining.join(", ")))
         } else if worst != ShardState::Healthy {
             let action = if worst == ShardState::Degraded { "copying" } else { "moving" };
             Some(format!("{action} {}", name_shards(in_worst)))

@@ -53,7 +53,7 @@ fn too_few_nodes_are_settled_with_the_copies_that_they_can_have() {
     assert_eq!(shortfall.unwrap(), "there are too few nodes for 1 backup, so each shard has none");
     join(&mut map, 2, true);
     let health = Health::assess(&map, &Sight { joining: vec!["n2".into()], ..sight(&[1], &[1]) });
-    assert_eq!((health.pending.unwrap(), health.shortfall), ("waiting for n2 to join".into(), None));
+    assert_eq!((health.pending.unwrap(), health.shortfall), ("waiting for n2 to be ready".into(), None));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cluster;
+mod survey;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use gridiron_exchange::rows_source;
 use gridiron_node::{Catalog, Node, PartitionSize};
 use gridiron_shared::{Column, Error, Result, SqlType};
 
+pub use self::survey::Survey;
 use crate::Database;
 use crate::names::{INFORMATION_SCHEMA, SYSTEM_SCHEMA};
 
