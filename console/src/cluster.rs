@@ -46,27 +46,22 @@ impl Cluster {
     }
 
     pub fn is_available(&self) -> bool {
-        self.has_quorum() && !matches!(self.state(), "forming" | "unavailable")
+        self.summary.is_true(0, "available") && !matches!(self.state(), "forming" | "unavailable")
     }
 
-    pub fn is_healthy(&self) -> bool {
-        self.is_available() && self.state() == "healthy"
+    /// Whether every shard has all the copies that it can have, and nothing is moving or due to move.
+    pub fn is_settled(&self) -> bool {
+        self.summary.is_true(0, "settled") && self.state() == "healthy"
     }
 
     /// How many more nodes, whichever they are, may fail with all data still available.
     pub fn failures_tolerated(&self) -> u64 {
-        if self.is_available() { self.spare_copies().min(self.spare_voters()) } else { 0 }
+        self.summary.number(0, "nodes_may_fail").filter(|_| self.is_available()).unwrap_or(0)
     }
 
     /// The live backups of the shard that has fewest.
     pub fn spare_copies(&self) -> u64 {
         self.summary.number(0, "copies").unwrap_or(0).saturating_sub(1)
-    }
-
-    fn spare_voters(&self) -> u64 {
-        let voters = || (0..self.nodes.len()).filter(|&node| self.nodes.is_true(node, "is_voter"));
-        let live = voters().filter(|&node| matches!(self.nodes.text(node, "state"), "up" | "draining"));
-        live.count().saturating_sub(voters().count() / 2 + 1) as u64
     }
 
     /// Whether all data is available, and if not, why.
@@ -92,14 +87,17 @@ impl Cluster {
 
     /// How many more nodes may fail, and what holds that number down.
     pub fn tolerance(&self) -> String {
-        let has_backups = (0..self.shards.len()).any(|shard| !self.shards.text(shard, "backup_nodes").is_empty());
-        let reason = match self.spare_copies() {
-            0 if !has_backups => "there are no backups, so each shard has one copy".to_owned(),
-            0 => "some shards have no live backup".to_owned(),
-            backups if backups > self.spare_voters() => "one more would leave no quorum".to_owned(),
-            backups => format!("each shard has {}", count(backups, "backup")),
+        format!("{} may fail: {}", count(self.failures_tolerated(), "more node"), self.summary.text(0, "limited_by"))
+    }
+
+    /// The sentences that follow the one about availability.
+    pub fn details(&self) -> Vec<String> {
+        let remark = |lead, column| {
+            Some(self.summary.text(0, column)).filter(|text| !text.is_empty()).map(|text| format!("{lead}: {text}."))
         };
-        format!("{} may fail: {reason}", count(self.failures_tolerated(), "more node"))
+        let pending = remark("Not settled", "pending").filter(|_| self.is_available());
+        let lines = [Some(format!("{}.", self.tolerance())), remark("Short of backups", "shortfall"), pending];
+        lines.into_iter().flatten().chain([self.census()]).collect()
     }
 
     /// As in `Nodes: 1 down (n3), 2 up. Shards: 16 healthy, 8 unavailable.`
@@ -107,14 +105,18 @@ impl Cluster {
         format!("Nodes: {}. Shards: {}.", tally(&self.nodes), tally(&self.shards))
     }
 
-    /// The names of the nodes that do not answer, as a list.
-    pub fn absent_nodes(&self) -> String {
+    /// The nodes that do not answer and whose primaries no backup has taken over, as a list.
+    pub fn absent_primaries(&self) -> String {
+        self.absent_nodes(|node| self.nodes.number(node, "primaries") > Some(0))
+    }
+
+    fn absent_nodes(&self, is_listed: impl Fn(usize) -> bool) -> String {
         let absent = (0..self.nodes.len()).filter(|&node| matches!(self.nodes.text(node, "state"), "down" | "suspect"));
-        list(absent.map(|node| self.nodes.text(node, "name")).collect())
+        list(absent.filter(|&node| is_listed(node)).map(|node| self.nodes.text(node, "name")).collect())
     }
 
     fn awaited(&self) -> String {
-        let choices = [self.summary.text(0, "awaiting"), &self.absent_nodes()];
+        let choices = [self.summary.text(0, "awaiting"), &self.absent_nodes(|_| true)];
         choices.into_iter().find(|names| !names.is_empty()).unwrap_or("the other nodes").to_owned()
     }
 
@@ -159,15 +161,20 @@ pub mod tests {
         rows
     }
 
-    /// Three nodes with a shard each. `summary` is `state,quorum,awaiting,copies`.
+    /// The columns that [`cluster`] is given, for a settled cluster.
+    pub const SETTLED: &str = "healthy,t,,t,1,each shard has 1 backup,t,,";
+    pub const SHARD_LOST: &str = "unavailable,t,,f,0,a shard has no live copy,f,n3 is down,";
+
+    /// Three nodes with a shard each.
     pub fn cluster(summary: &str, third_node: &str, third_shard: &str) -> Cluster {
+        let names = "state,quorum,awaiting,available,nodes_may_fail,limited_by,settled,pending,shortfall";
         Cluster {
-            summary: rows(&format!("node,state,quorum,awaiting,copies\nn1,{summary}")),
+            summary: rows(&format!("node,{names}\nn1,{summary}")),
             nodes: rows(&format!(
-                "name,state,role,zone,is_leader,is_voter,primaries,memory_bytes,disk_bytes,version,sql_address
-                 n1,up,data,東京,t,t,1,52428800,1048576,0.1.0,127.0.0.1:5433
-                 n2,up,data,,f,t,1,2147483648,0,0.1.0,127.0.0.2:5433
-                 n3,{third_node},data,,f,t,1,,,,"
+                "name,state,role,zone,is_leader,is_voter,primaries,backups,memory_bytes,disk_bytes,version,sql_address
+                 n1,up,data,東京,t,t,1,1,52428800,1048576,0.1.0,127.0.0.1:5433
+                 n2,up,data,,f,t,1,1,2147483648,0,0.1.0,127.0.0.2:5433
+                 n3,{third_node},data,,f,t,1,1,,,,"
             )),
             shards: rows(&format!(
                 "shard,primary_node,backup_nodes,state\n0,n1,,healthy\n1,n2,,healthy\n2,n3,,{third_shard}"
@@ -176,30 +183,32 @@ pub mod tests {
     }
 
     #[test]
-    fn one_copy_is_healthy_and_has_no_backups() {
-        let cluster = cluster("healthy,t,,1", "up", "healthy");
-        assert!(cluster.is_healthy());
-        assert_eq!(cluster.tolerance(), "0 more nodes may fail: there are no backups, so each shard has one copy");
+    fn what_keeps_a_cluster_from_settling_is_said() {
+        let settled = cluster(SETTLED, "up", "healthy");
+        assert!(settled.is_settled());
+        assert_eq!(
+            settled.details(),
+            ["1 more node may fail: each shard has 1 backup.", "Nodes: 3 up. Shards: 3 healthy."]
+        );
+        let degraded = cluster("degraded,t,,t,0,shard 2 has no backup,f,n3 is down,too few nodes", "down", "degraded");
+        assert!(degraded.is_available() && !degraded.is_settled());
+        assert_eq!(degraded.details()[1..3], ["Short of backups: too few nodes.", "Not settled: n3 is down."]);
     }
 
     #[test]
-    fn the_quorum_bounds_the_failures_too() {
-        assert_eq!(
-            cluster("healthy,t,,2", "up", "healthy").tolerance(),
-            "1 more node may fail: each shard has 1 backup"
-        );
-        assert_eq!(cluster("healthy,t,,3", "up", "healthy").failures_tolerated(), 1);
-        assert_eq!(cluster("healthy,t,,2", "down", "healthy").failures_tolerated(), 0);
+    fn a_failure_between_the_reading_of_two_views_counts() {
+        let lost = cluster(SETTLED, "down", "unavailable");
+        assert_eq!((lost.is_available(), lost.is_settled(), lost.failures_tolerated()), (false, false, 0));
     }
 
     #[test]
     fn what_is_missing_is_named() {
-        let lost = cluster("healthy,t,,0", "down", "unavailable");
-        assert_eq!((lost.state(), lost.is_available()), ("unavailable", false));
+        let lost = cluster(SHARD_LOST, "down", "unavailable");
         assert_eq!(lost.availability(), "not all data is available; waiting for n3 to serve 1 shard (2)");
         assert_eq!(lost.census(), "Nodes: 1 down (n3), 2 up. Shards: 2 healthy, 1 unavailable.");
-        assert_eq!(cluster("forming,f,n9,0", "up", "healthy").availability(), "no data is available yet; n1 awaits n9");
-        let alone = cluster("healthy,f,,1", "down", "healthy");
-        assert!(!alone.is_healthy() && alone.availability().ends_with("no quorum and awaits n3"));
+        let forming = cluster("forming,f,n9,f,0,,f,,", "up", "healthy");
+        assert_eq!(forming.availability(), "no data is available yet; n1 awaits n9");
+        let alone = cluster("unavailable,f,,f,0,,f,,", "down", "healthy");
+        assert!(alone.availability().ends_with("no quorum and awaits n3"));
     }
 }

@@ -7,8 +7,10 @@ mod decoding;
 mod demo;
 pub mod limits;
 mod load;
+mod node;
 mod output;
 mod printable;
+mod repair;
 mod sql;
 mod status;
 mod tui;
@@ -20,7 +22,6 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Subcommand};
 
 use crate::client::{ServerMessage, Target};
-use crate::output::Format;
 
 /// What a shell reports for a process that a closed pipe has ended.
 const CLOSED_PIPE_EXIT_CODE: u8 = 141;
@@ -52,25 +53,27 @@ pub enum Command {
         #[command(flatten)]
         arguments: load::LoadArgs,
     },
-    /// Say whether all data is available and how many more nodes may fail; exit 0 only if healthy
+    /// Say whether all data is available and how many more nodes may fail; exit 0 only once it has settled
     Status {
         #[command(flatten)]
         arguments: status::StatusArgs,
         #[command(flatten)]
         server: Server,
     },
-    /// Look at the cluster's nodes
+    /// List, drain or remove nodes
     #[command(subcommand)]
-    Node(NodeCommand),
-}
-
-#[derive(Subcommand)]
-pub enum NodeCommand {
-    /// List the nodes, with their state, role and load
-    List {
-        /// How to print rows
-        #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Format,
+    Node(node::NodeCommand),
+    /// Check every file and copy, and repair what can be; exit 0 if all is then whole
+    Verify {
+        #[command(flatten)]
+        arguments: repair::VerifyArgs,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// After a loss beyond the guarantees, say what may be lost, and with --accept-loss go on without it
+    Recover {
+        #[command(flatten)]
+        arguments: repair::RecoverArgs,
         #[command(flatten)]
         server: Server,
     },
@@ -88,7 +91,9 @@ pub fn run(command: Option<Command>, outer: Server, matches: &ArgMatches) -> Res
         }
         Some(Command::Load { arguments, server }) => load::run(&arguments, target(server.url)?)?,
         Some(Command::Status { arguments, server }) => return status::run(arguments, target(server.url)?),
-        Some(Command::Node(NodeCommand::List { format, server })) => status::list_nodes(format, target(server.url)?)?,
+        Some(Command::Node(command)) => node::run(command, |server| target(server.url))?,
+        Some(Command::Verify { arguments, server }) => return repair::verify(arguments, target(server.url)?),
+        Some(Command::Recover { arguments, server }) => return repair::recover(arguments, target(server.url)?),
     }
     Ok(ExitCode::SUCCESS)
 }

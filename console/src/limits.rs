@@ -14,3 +14,9 @@ pub const MAX_KEPT_RESULT_BYTES: usize = 512 << 20;
 
 /// Data nodes of the demo, and separately its spares.
 pub const MAX_DEMO_NODES: u8 = 16;
+
+/// How many times `gridiron load` sends a file, where nodes fail under it.
+pub const MAX_LOAD_ATTEMPTS: u32 = 5;
+
+/// How long `gridiron node drain` waits for a cluster that does not answer, or whose data is not all available.
+pub const STALLED_DRAIN_SECONDS: u64 = 60;

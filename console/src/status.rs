@@ -1,10 +1,10 @@
-//! `gridiron status` and `gridiron node list`.
+//! `gridiron status`, and how other commands look at the cluster.
 
 use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::client::{Connection, Kind, LoginRefused, Rows, Target};
 use crate::cluster::Cluster;
@@ -16,12 +16,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// What the last look before a deadline is still given.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Left out of the table of nodes, to keep it within a terminal's width.
-const DETAIL_COLUMNS: [&str; 4] = ["is_voter", "cluster_address", "http_address", "id"];
-
 #[derive(clap::Args)]
 pub struct StatusArgs {
-    /// Wait this long for an agent to answer and the cluster to be healthy
+    /// Wait this long for an agent to answer and the cluster to settle
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     wait: Option<Duration>,
 
@@ -36,33 +33,33 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 
 pub fn run(arguments: StatusArgs, mut target: Target) -> Result<ExitCode> {
     let cluster = match arguments.wait {
-        Some(limit) => wait_until(&mut target, limit, Cluster::is_healthy)?,
-        None => Cluster::read(&mut connect(&mut target, Duration::MAX)?)?,
+        Some(limit) => wait_until(&mut target, limit, Cluster::is_settled)?,
+        None => Cluster::read(&mut connect_with_quorum(&mut target)?)?,
     };
     let mut output = Output::stdout(arguments.format);
     if arguments.format == Format::Table {
         let mut lines = vec![format!("The cluster is {}: {}.", cluster.state(), cluster.availability())];
-        lines.extend(cluster.is_available().then(|| format!("{}.", cluster.tolerance())));
-        lines.push(cluster.census());
+        lines.extend(cluster.details());
         lines.iter().try_for_each(|line| output.line(line))?;
     } else {
         output.rows(&as_row(&cluster))?;
     }
-    Ok(if cluster.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if cluster.is_settled() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn as_row(cluster: &Cluster) -> Rows {
     let boolean = |value| Some(if value { "t" } else { "f" }.to_owned());
+    let text = |column| Some(cluster.summary.text(0, column).to_owned()).filter(|text| !text.is_empty());
     let fields = [
         (("state", Kind::Text), Some(cluster.state().to_owned())),
         (("available", Kind::Boolean), boolean(cluster.is_available())),
         (("nodes_may_fail", Kind::Number), Some(cluster.failures_tolerated().to_string())),
         (("backups", Kind::Number), Some(cluster.spare_copies().to_string())),
         (("quorum", Kind::Boolean), boolean(cluster.has_quorum())),
-        (
-            ("awaiting", Kind::Text),
-            Some(cluster.summary.text(0, "awaiting").to_owned()).filter(|names| !names.is_empty()),
-        ),
+        (("settled", Kind::Boolean), boolean(cluster.is_settled())),
+        (("pending", Kind::Text), text("pending")),
+        (("shortfall", Kind::Text), text("shortfall")),
+        (("awaiting", Kind::Text), text("awaiting")),
         (("node", Kind::Text), Some(cluster.node().to_owned())),
         (("summary", Kind::Text), Some(format!("{}; {}", cluster.availability(), cluster.tolerance()))),
     ];
@@ -76,6 +73,23 @@ pub fn connect(target: &mut Target, patience: Duration) -> Result<Connection> {
     let connection = target.connect_within(patience)?;
     connection.set_timeout(Some(patience.min(Duration::from_secs(VIEW_TIMEOUT_SECONDS))))?;
     Ok(connection)
+}
+
+/// A connection to the first of the URL's hosts that has a quorum, or else to the first that answers. A node that is cut
+/// off says nothing of what the others can do.
+pub fn connect_with_quorum(target: &mut Target) -> Result<Connection> {
+    let mut first = None;
+    for _ in 0..target.host_count() {
+        let mut connection = connect(target, Duration::MAX)?;
+        let has_quorum = Cluster::read(&mut connection)?.has_quorum();
+        connection.set_timeout(None)?;
+        if has_quorum {
+            return Ok(connection);
+        }
+        first.get_or_insert(connection);
+        target.prefer_another_host();
+    }
+    first.context("the URL names no host")
 }
 
 /// Returns the first view that `is_done` accepts or, after `limit`, the last view or error.
@@ -100,10 +114,4 @@ pub fn wait_until(target: &mut Target, limit: Duration, is_done: impl Fn(&Cluste
         }
         thread::sleep(POLL_INTERVAL);
     }
-}
-
-pub fn list_nodes(format: Format, mut target: Target) -> Result<()> {
-    let nodes = connect(&mut target, Duration::MAX)?.query("SELECT * FROM gridiron.nodes")?;
-    let is_shown = |column: &str| format != Format::Table || !DETAIL_COLUMNS.contains(&column);
-    Output::stdout(format).rows(&nodes.arranged("name", is_shown))
 }

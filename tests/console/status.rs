@@ -26,18 +26,26 @@ async fn status_follows_founding_and_failures() {
 
     cluster.start_all().await;
     let healthy = waiting.await.unwrap().success();
-    assert!(healthy.starts_with("The cluster is healthy: all data is available.\n0 more nodes may fail"), "{healthy}");
-    assert!(healthy.contains("no backups"), "{healthy}");
+    assert!(healthy.starts_with("The cluster is healthy: all data is available.\n1 more node may fail"), "{healthy}");
     let printed = cluster.console(1, &["status", "--wait", "100", "--format", "json"]).await.success();
     let row = &serde_json::from_str::<Value>(&printed).unwrap()[0];
-    assert_eq!((&row["available"], &row["nodes_may_fail"]), (&true.into(), &0.into()));
+    assert_eq!((&row["available"], &row["nodes_may_fail"]), (&true.into(), &1.into()));
 
     cluster.agents[2].kill();
-    until_status_says(&cluster, "waiting for n3 to serve 8 shards").await;
+    until_status_says(&cluster, "degraded: all data is available.\n0 more nodes may fail").await;
+    until_status_says(&cluster, "Not settled: waiting for n3").await;
     let nodes = cluster.console(0, &["node", "list"]).await.success();
     let names: Vec<&str> = nodes.lines().filter_map(|line| Some(line.split_once('|')?.0.trim())).collect();
     assert_eq!(names, ["name", "n1", "n2", "n3"]);
 
     cluster.agents[1].kill();
-    until_status_says(&cluster, "has no quorum").await;
+    until_status_says(&cluster, "has no quorum and awaits n2, n3.\n0 more nodes may fail").await;
+}
+
+#[tokio::test]
+async fn status_names_the_shards_that_have_no_copy_left() {
+    let mut cluster = Cluster::plan(3).with("--backups", "0").run().await;
+    assert!(cluster.console(0, &["status", "--wait", "100"]).await.success().contains("no backups"));
+    cluster.agents[2].kill();
+    until_status_says(&cluster, "waiting for n3 to serve 8 shards").await;
 }

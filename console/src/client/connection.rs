@@ -1,12 +1,13 @@
 //! One logged-in connection: sends a statement, then hands over the server's replies one at a time.
 
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::{Bytes, BytesMut};
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::message::backend::Message;
@@ -35,6 +36,18 @@ pub enum Reply {
     CopyData(Bytes),
     Notice(Box<ServerMessage>),
 }
+
+/// The server has gone, or does not answer.
+#[derive(Debug)]
+pub struct ConnectionLost(pub String);
+
+impl fmt::Display for ConnectionLost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ConnectionLost {}
 
 pub struct Connection {
     socket: Arc<TcpStream>,
@@ -225,9 +238,9 @@ impl Connection {
         (&*self.socket).write_all(bytes).map_err(|error| self.lose(error))
     }
 
-    fn lose(&self, cause: impl std::fmt::Display) -> anyhow::Error {
+    fn lose(&self, cause: impl fmt::Display) -> anyhow::Error {
         _ = self.socket.shutdown(Shutdown::Both);
-        anyhow!("lost the connection to {}: {cause}", self.address)
+        ConnectionLost(format!("lost the connection to {}: {cause}", self.address)).into()
     }
 }
 

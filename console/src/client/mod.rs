@@ -10,7 +10,7 @@ mod rows;
 mod server_message;
 mod target;
 
-pub use connection::{Canceller, Connection, Reply};
+pub use connection::{Canceller, Connection, ConnectionLost, Reply};
 pub use rows::{Column, Kind, Rows};
 pub use server_message::ServerMessage;
 pub use target::{LoginRefused, Target};

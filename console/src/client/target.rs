@@ -93,6 +93,10 @@ impl Target {
         }
     }
 
+    pub fn host_count(&self) -> usize {
+        self.endpoints.len()
+    }
+
     /// Makes the host last reached the last to be tried.
     pub fn prefer_another_host(&mut self) {
         self.endpoints.rotate_left(1);

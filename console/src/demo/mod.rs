@@ -95,8 +95,9 @@ pub fn run(arguments: DemoArgs) -> Result<()> {
 /// Waits until every node says that all are up, so that any host in the URL will serve, and loads the data.
 fn prepare(node_urls: &[String], rows: u32) -> Result<()> {
     let is_whole = |cluster: &Cluster| {
-        let up = (0..cluster.nodes.len()).filter(|&node| cluster.nodes.text(node, "state") == "up");
-        cluster.is_healthy() && up.count() >= node_urls.len()
+        let up =
+            (0..cluster.nodes.len()).filter(|&node| matches!(cluster.nodes.text(node, "state"), "up" | "draining"));
+        cluster.is_settled() && up.count() >= node_urls.len()
     };
     for url in node_urls {
         let cluster = status::wait_until(&mut Target::new(Some(url.clone()))?, START_LIMIT, is_whole)?;

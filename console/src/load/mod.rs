@@ -1,10 +1,12 @@
 //! `gridiron load`: sends a file to a table as one COPY, in one transaction with the table's creation.
 
+mod attempts;
 mod delimited;
 mod inference;
 mod names;
 mod parquet;
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
@@ -14,6 +16,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use self::attempts::Committing;
 use self::delimited::{DelimitedFile, TextOptions};
 use self::names::{Destination, FileColumns, quote};
 use self::parquet::ParquetFile;
@@ -60,19 +63,22 @@ trait Source {
 pub fn run(arguments: &LoadArgs, mut target: Target) -> Result<()> {
     let name = arguments.file.display().to_string();
     let table = names::quote_table(&arguments.table)?;
-    let mut source = open(arguments).context(name.clone())?;
-    let mut connection = target.connect()?;
-    let started = Instant::now();
-    let rows = load(&mut connection, source.as_mut(), &table, arguments);
-    let rows = rows.with_context(|| format!("nothing was loaded from {name}"))?;
-    connection.query("COMMIT").context("the load's COMMIT was not acknowledged")?;
-    let seconds = started.elapsed().as_secs_f64();
+    let started = OnceCell::new();
+    let rows = attempts::repeat(open(arguments).context(name.clone())?, &mut target, |file, target| {
+        let mut source = read(file, arguments).context(name.clone())?;
+        let mut connection = target.connect()?;
+        started.get_or_init(Instant::now);
+        let rows = load(&mut connection, source.as_mut(), &table, arguments);
+        let rows = rows.with_context(|| format!("nothing was loaded from {name}"))?;
+        connection.query("COMMIT").context(Committing).map(|_| rows)
+    })?;
+    let seconds = started.get().map_or(0.0, |started| started.elapsed().as_secs_f64());
     let plural = if rows == 1 { "" } else { "s" };
     Output::stdout(Format::Table)
         .line(&format!("Loaded {rows} row{plural} into {} in {seconds:.2} s.", arguments.table))
 }
 
-fn open(arguments: &LoadArgs) -> Result<Box<dyn Source + '_>> {
+fn open(arguments: &LoadArgs) -> Result<File> {
     let mut file = match arguments.file.as_os_str() == "-" {
         true => File::from(rustix::io::dup(io::stdin())?),
         false => File::open(&arguments.file)?,
@@ -84,6 +90,10 @@ fn open(arguments: &LoadArgs) -> Result<Box<dyn Source + '_>> {
         copy.rewind()?;
         file = copy;
     }
+    Ok(file)
+}
+
+fn read(file: File, arguments: &LoadArgs) -> Result<Box<dyn Source + '_>> {
     let mut magic = [0; 4];
     if file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"PAR1" && !is_text(&file) {
         return Ok(Box::new(ParquetFile::open(file)?));

@@ -69,16 +69,29 @@ impl<W: Write> Output<W> {
         self.flush_if_full()
     }
 
-    /// Ends a statement. One with no rows shows its tag, which stays out of the way of CSV and JSON.
+    /// Ends a statement. One with no rows shows its tag.
     pub fn complete(&mut self, tag: &str) -> Result<()> {
         match self.layout.take() {
             Some(Layout::Table(table)) => table.finish(&mut self.buffer),
             Some(Layout::Json(objects)) => objects.finish(&mut self.buffer),
             Some(Layout::Csv | Layout::Raw) => {}
-            None if self.format == Format::Table => writeln!(self.buffer, "{tag}")?,
-            None => printable::note(tag),
+            None => return self.remark(tag),
         }
         self.flush()
+    }
+
+    /// A line for people, which stays out of the way of CSV and JSON.
+    pub fn remark(&mut self, text: &str) -> Result<()> {
+        if self.format == Format::Table {
+            return self.line(text);
+        }
+        printable::note(text);
+        Ok(())
+    }
+
+    /// Rows of which there are usually none. Programs are given the empty result, and people are spared it.
+    pub fn findings(&mut self, rows: &Rows) -> Result<()> {
+        if rows.is_empty() && self.format == Format::Table { Ok(()) } else { self.rows(rows) }
     }
 
     pub fn rows(&mut self, rows: &Rows) -> Result<()> {

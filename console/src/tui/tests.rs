@@ -5,7 +5,7 @@ use ratatui::backend::TestBackend;
 
 use super::actions::BINDINGS;
 use super::*;
-use crate::cluster::tests::{cluster, rows};
+use crate::cluster::tests::{SETTLED, SHARD_LOST, cluster, rows};
 
 /// The app as its user sees it, under a clock that the test moves.
 struct Console {
@@ -16,7 +16,7 @@ struct Console {
 impl Console {
     fn connected() -> Console {
         let mut console = Console { app: App::new(None), now: Instant::now() };
-        console.report(cluster("healthy,t,,1", "up", "healthy"));
+        console.report(cluster(SETTLED, "up", "healthy"));
         console.send(Event::Monitor(Report::Partitions(Ok(rows(
             "table_name,shard,node,row_count,bytes
              sale,0,n1,400000,16000000
@@ -69,7 +69,7 @@ impl Console {
 fn overview() {
     let mut console = Console::connected();
     assert_snapshot!("overview", console.screen());
-    console.report(cluster("unavailable,t,,0", "down", "unavailable"));
+    console.report(cluster(SHARD_LOST, "down", "unavailable"));
     assert_snapshot!("overview_with_a_node_down", console.draw(120, 12));
 }
 
@@ -80,7 +80,7 @@ fn old_figures_are_marked_with_their_age() {
     assert!(console.screen().contains("Figures are 7 s old. (the node does not answer)"));
     console.send(Event::Monitor(Report::Lost("refused".into())));
     assert!(console.screen().contains("(refused)") && console.screen().contains("▲ unknown"));
-    console.report(cluster("healthy,t,,1", "up", "healthy"));
+    console.report(cluster(SETTLED, "up", "healthy"));
     assert!(!console.screen().contains("Reconnecting"));
 }
 
@@ -91,7 +91,7 @@ fn partitions() {
     assert_snapshot!("partitions", console.screen());
     console.type_text("T");
     assert!(console.screen().contains(": 2,000 rows") && !console.screen().contains("sale"));
-    console.report(cluster("unavailable,t,,0", "down", "unavailable"));
+    console.report(cluster(SHARD_LOST, "down", "unavailable"));
     assert!(console.screen().contains("Not counted, for want of an answer: n3"));
 }
 

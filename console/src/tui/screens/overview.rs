@@ -30,8 +30,7 @@ impl Overview {
         let (mark, style) = style::of_state(cluster.state());
         let state = shown(format!("{mark} {}", cluster.state())).style(style.patch(style::HEADING));
         self.summary = vec![Line::from(vec![state, shown(format!(": {}.", cluster.availability()))])];
-        self.summary.extend(cluster.is_available().then(|| shown(format!("{}.", cluster.tolerance())).into()));
-        self.summary.push(shown(cluster.census()).into());
+        self.summary.extend(cluster.details().into_iter().map(|sentence| shown(sentence).into()));
         self.nodes.update(node_rows(&cluster.nodes));
     }
 }
@@ -43,6 +42,7 @@ fn node_rows(nodes: &Rows) -> Rows {
         ("role", Kind::Text),
         ("zone", Kind::Text),
         ("primaries", Kind::Number),
+        ("backups", Kind::Number),
         ("memory", Kind::Number),
         ("disk", Kind::Number),
         ("version", Kind::Text),
@@ -53,8 +53,8 @@ fn node_rows(nodes: &Rows) -> Rows {
         let size = |name| nodes.number(node, name).map(style::bytes).unwrap_or_default();
         let role = text("role") + if nodes.is_true(node, "is_leader") { ", leader" } else { "" };
         let (memory, disk) = (size("memory_bytes"), size("disk_bytes"));
-        let values = [text("name"), text("state"), role, text("zone"), text("primaries"), memory, disk];
-        rows.push(values.into_iter().chain([text("version"), text("sql_address")]).map(Some));
+        let values = [text("name"), text("state"), role, text("zone"), text("primaries"), text("backups")];
+        rows.push(values.into_iter().chain([memory, disk, text("version"), text("sql_address")]).map(Some));
     }
     rows
 }

@@ -47,7 +47,7 @@ impl Partitions {
     }
 
     pub fn update_cluster(&mut self, cluster: &Cluster) {
-        self.absent_nodes = cluster.absent_nodes();
+        self.absent_nodes = cluster.absent_primaries();
         let shards = &cluster.shards;
         let state = |row| (shards.text(row, "shard").to_owned(), shards.text(row, "state").to_owned());
         let states = (0..shards.len()).map(state).collect();
