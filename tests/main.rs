@@ -7,6 +7,7 @@ pub mod workload;
 mod atomicity;
 mod console;
 mod copy;
+mod faults;
 mod hard_queries;
 mod large_copies;
 mod membership;

@@ -66,10 +66,14 @@ impl Cluster {
         self.wait_until_healthy().await;
     }
 
-    /// `kill -9` of every agent, as nearly at once as can be.
+    /// `kill -9` of these agents, as nearly at once as can be.
+    pub fn kill_together(&mut self, nodes: &[usize]) {
+        nodes.iter().for_each(|&node| self.agents[node].signal(Signal::KILL));
+        nodes.iter().for_each(|&node| self.agents[node].kill());
+    }
+
     pub fn kill_all(&mut self) {
-        self.agents.iter().filter(|agent| agent.is_started()).for_each(|agent| agent.signal(Signal::KILL));
-        self.agents.iter_mut().for_each(Agent::kill);
+        self.kill_together(&self.started());
     }
 
     /// Waits until each started agent says that all started agents are up, and that every shard is healthy.

@@ -24,7 +24,11 @@ impl Agent {
     }
 
     pub fn image(&self) -> Image {
-        let (mut image, mut paths) = (BTreeMap::new(), vec![self.data_directory.clone()]);
+        self.image_of("")
+    }
+
+    pub fn image_of(&self, folder: &str) -> Image {
+        let (mut image, mut paths) = (BTreeMap::new(), vec![self.data_directory.join(folder)]);
         while let Some(path) = paths.pop() {
             if path.is_dir() {
                 paths.extend(list(&path));

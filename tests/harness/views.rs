@@ -13,8 +13,12 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn holders(&self) -> impl Iterator<Item = usize> {
+        [self.primary].into_iter().chain(self.backups.iter().copied())
+    }
+
     pub fn is_on(&self, node: usize) -> bool {
-        self.primary == node || self.backups.contains(&node)
+        self.holders().any(|holder| holder == node)
     }
 }
 

@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-pub use ledger::Ledger;
-use ledger::{NO_END, Protocol};
+use ledger::NO_END;
+pub use ledger::{Ledger, Protocol};
 pub use statement::{LARGE_ROWS, Method, SCHEMA, Shape, Statement, TABLES};
 use tokio::time::sleep;
 use tokio_postgres::Error;
@@ -170,9 +170,13 @@ impl Workload {
     /// Checks every row through every started node.
     pub async fn check_everything(&self, cluster: &Cluster) {
         for client in cluster.connect_to_each().await {
-            for table in TABLES {
-                self.ledger.check(&client, table).await;
-            }
+            self.check_through(&client).await;
+        }
+    }
+
+    pub async fn check_through(&self, client: &Client) {
+        for table in TABLES {
+            self.ledger.check(client, table).await;
         }
     }
 
