@@ -225,13 +225,16 @@ async fn a_query_that_is_cancelled_or_loses_a_node_fails_and_stops_everywhere() 
     assert_eq!(interrupt(&client, last, cancel.cancel_query(tokio_postgres::NoTls)).await, "57014");
     wait_until_idle(&cluster.agents).await;
 
-    assert_eq!(interrupt(&client, last, async { last.pause() }).await, "08006");
+    // A statement by itself would be run again on the other nodes, and so would the first of a transaction.
+    client.run("BEGIN; INSERT INTO tag SELECT g, '' FROM generate_series(10, 100) g").await;
+    assert_eq!(interrupt(&client, last, async { last.pause() }).await, "40001");
     last.resume();
     wait_until_idle(&cluster.agents).await;
     cluster.wait_until_healthy().await;
 
+    client.run("ROLLBACK; BEGIN; INSERT INTO tag SELECT g, '' FROM generate_series(10, 100) g").await;
     let last = &cluster.agents[2];
-    assert_eq!(interrupt(&client, last, async { last.signal(rustix::process::Signal::KILL) }).await, "08006");
+    assert_eq!(interrupt(&client, last, async { last.signal(rustix::process::Signal::KILL) }).await, "40001");
     wait_until_idle(&cluster.agents[..2]).await;
 }
 

@@ -76,7 +76,7 @@ impl Cluster {
         self.kill_together(&self.started());
     }
 
-    /// Waits until each started agent says that all started agents are up, and that every shard is healthy.
+    /// Waits until each started agent says that all started agents are up, and nothing is due to move.
     pub async fn wait_until_healthy(&mut self) {
         let started = self.started();
         for &node in &started {
@@ -131,15 +131,9 @@ impl Cluster {
 }
 
 async fn check_health(url: &str, nodes_up: usize) -> Result<(), String> {
-    let states = async {
-        let client = Client::connect(url).await?;
-        let nodes = client.answer("SELECT state FROM gridiron.nodes").await?.lines();
-        Ok((nodes, client.answer("SELECT state FROM gridiron.shards").await?.lines()))
-    };
-    let (nodes, shards) = states.await.map_err(|error| describe_error(&error))?;
-    let all_up = nodes.iter().filter(|state| *state == "up").count() == nodes_up;
-    if all_up && !shards.is_empty() && shards.iter().all(|state| state == "healthy") {
-        return Ok(());
-    }
-    Err(format!("the nodes are {nodes:?} and the shards {shards:?}"))
+    let sql = "SELECT (SELECT count(*) FROM gridiron.nodes WHERE state IN ('up', 'draining')), state, pending
+               FROM gridiron.cluster";
+    let answer = async { Client::connect(url).await?.answer(sql).await };
+    let found = answer.await.map_err(|error| describe_error(&error))?.lines().concat();
+    if found == format!("{nodes_up} healthy NULL") { Ok(()) } else { Err(format!("nodes up, state, pending: {found}")) }
 }

@@ -2,11 +2,14 @@
 
 use std::fs;
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
 use super::wait_for_http;
 use crate::harness::*;
 
-async fn with_rows(size: u8) -> Cluster {
-    let cluster = Cluster::start(size).await;
+async fn with_rows(plan: Cluster) -> Cluster {
+    let cluster = plan.run().await;
     let client = cluster.connect(0).await;
     client.run("CREATE TABLE t (id int PRIMARY KEY)").await;
     client.run("INSERT INTO t SELECT g FROM generate_series(1, 100) g").await;
@@ -34,7 +37,7 @@ async fn founders_say_whom_they_await_and_stop_cleanly_meanwhile() {
 
 #[tokio::test]
 async fn killed_agents_restart_in_another_order_on_new_addresses() {
-    let mut cluster = with_rows(3).await;
+    let mut cluster = with_rows(Cluster::plan(3)).await;
     cluster.kill_all();
     for (agent, host) in cluster.agents.iter_mut().zip(11..) {
         agent.address = cluster.sandbox.address(host);
@@ -48,7 +51,7 @@ async fn killed_agents_restart_in_another_order_on_new_addresses() {
 
 #[tokio::test]
 async fn a_wiped_agent_founds_nothing_and_no_query_passes_over_its_lost_shards() {
-    let mut cluster = with_rows(3).await;
+    let mut cluster = with_rows(Cluster::plan(3).with("--backups", "0")).await;
     cluster.kill_all();
     let (wiped, kept) = (cluster.agents[0].data_directory.clone(), cluster.sandbox.directory().join("kept"));
     fs::rename(&wiped, &kept).unwrap();
@@ -70,10 +73,9 @@ async fn a_wiped_agent_founds_nothing_and_no_query_passes_over_its_lost_shards()
 
 #[tokio::test]
 async fn a_paused_agent_is_called_down_and_comes_back() {
-    let mut cluster = with_rows(3).await;
+    let mut cluster = with_rows(Cluster::plan(3)).await;
     cluster.agents[0].pause();
-    let error = cluster.connect(1).await.error("SELECT sum(id) FROM t").await;
-    assert!(error.message().contains("n1"), "{error}");
+    assert_all_rows(&cluster.agents[1]).await;
     cluster.connect(1).await.wait_for_rows("SELECT name FROM gridiron.nodes WHERE state = 'down'", &["n1"]).await;
     cluster.agents[0].resume();
     cluster.wait_until_healthy().await;
@@ -82,7 +84,7 @@ async fn a_paused_agent_is_called_down_and_comes_back() {
 
 #[tokio::test]
 async fn an_agent_with_data_is_turned_away_with_its_files_untouched() {
-    let (cluster, mut other) = (Cluster::start(1).await, with_rows(1).await);
+    let (cluster, mut other) = (Cluster::start(1).await, with_rows(Cluster::plan(1)).await);
     other.kill_all();
     let outsider = other.agents[0].argument("--join", &cluster.agents[0].address.to_string());
     let before = outsider.image();
@@ -93,12 +95,29 @@ async fn an_agent_with_data_is_turned_away_with_its_files_untouched() {
 }
 
 #[tokio::test]
+async fn a_stranger_on_the_cluster_port_is_dropped_with_the_cause_and_no_file_touched() {
+    let cluster = with_rows(Cluster::plan(1)).await;
+    let agent = &cluster.agents[0];
+    let files = || ["shards", "membership"].map(|folder| agent.image_of(folder));
+    let before = files();
+    let (mut stranger, mut reply) = (TcpStream::connect((agent.address, CLUSTER_PORT)).await.unwrap(), Vec::new());
+    stranger.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    let _ = in_time("the stranger to be dropped", stranger.read_to_end(&mut reply)).await;
+    assert!(reply.len() < 32, "it was told {reply:?}");
+    let is_logged = || agent.log().contains("does not speak the protocol");
+    eventually("the cause to be logged", async || is_logged().then_some(()).ok_or_else(|| agent.log())).await;
+    assert!(files() == before, "files changed");
+    assert_all_rows(agent).await;
+}
+
+#[tokio::test]
 async fn a_joiner_needs_a_name_of_its_own_and_no_password() {
-    let mut cluster = with_rows(1).await;
+    let mut cluster = with_rows(Cluster::plan(1)).await;
     let joiner = cluster.add_agent();
     joiner.environment.remove("GRIDIRON_ADMIN_PASSWORD");
     joiner.name = "n1".into();
     joiner.assert_stops("already has a node with the name n1").await;
+    assert!(!joiner.data_directory.join("shards").exists());
     joiner.name = "n2".into();
     cluster.start_all().await;
     assert_all_rows(&cluster.agents[1]).await;
@@ -106,7 +125,7 @@ async fn a_joiner_needs_a_name_of_its_own_and_no_password() {
 
 #[tokio::test]
 async fn the_secret_can_be_changed_while_all_are_stopped() {
-    let mut cluster = with_rows(3).await;
+    let mut cluster = with_rows(Cluster::plan(3)).await;
     for agent in &mut cluster.agents {
         assert_eq!(agent.terminate().await.code(), Some(0));
         agent.variable("GRIDIRON_SECRET", "another-secret-0123456789");

@@ -94,8 +94,17 @@ async fn an_agent_that_has_lost_files_stops_and_has_all_its_rows_once_they_are_b
 }
 
 #[tokio::test]
-async fn two_hundred_wide_tables_share_a_few_files() {
-    let mut cluster = Cluster::start(1).await;
+async fn two_hundred_wide_tables_share_a_few_files_on_one_node() {
+    check_wide_tables(1).await;
+}
+
+#[tokio::test]
+async fn two_hundred_wide_tables_share_a_few_files_on_three_nodes() {
+    check_wide_tables(3).await;
+}
+
+async fn check_wide_tables(size: u8) {
+    let mut cluster = Cluster::start(size).await;
     let client = cluster.connect(0).await;
     let columns: String = (1..50).map(|column| format!(", g::bigint AS c{column}")).collect();
     for table in 0..200 {
@@ -107,5 +116,11 @@ async fn two_hundred_wide_tables_share_a_few_files() {
         cluster.connect(0).await.row("SELECT sum(a.c49), count(*) FROM t0 a JOIN t199 b USING (g)").await,
         "45150 300"
     );
-    assert!(cluster.agents[0].files("shards", "arena").len() < 100);
+    for agent in &cluster.agents {
+        // Far below the kernel's default limits: 1,024 open files and 65,530 mappings.
+        let open_files = fs::read_dir(format!("/proc/{}/fd", agent.process_id())).unwrap().count();
+        let mappings = fs::read_to_string(format!("/proc/{}/maps", agent.process_id())).unwrap().lines().count();
+        let arenas = agent.files("shards", "arena").len();
+        assert!(arenas < 100 && open_files < 256 && mappings < 10_000, "{arenas}, {open_files}, {mappings}");
+    }
 }

@@ -41,7 +41,8 @@ async fn joiners_take_their_share_while_reads_and_writes_go_on() {
     assert_eq!(reader.rows("SELECT primaries FROM gridiron.nodes").await, ["8", "8", "8"]);
     eventually("the first node to let its shards go", async || {
         match cluster.agents[0].files("shards", "manifest").len() {
-            9 => Ok(()),
+            // Eight primaries, eight backups and the replicated shard.
+            17 => Ok(()),
             count => Err(format!("it has {count}")),
         }
     })

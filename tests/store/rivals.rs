@@ -58,9 +58,7 @@ async fn a_dead_coordinators_keys_are_freed() {
     clients[0].run(TABLE).await;
     clients[0].run(&format!("BEGIN; {}", insert(1, 100))).await;
     cluster.agents[0].kill();
-    let error = clients[1].error("SELECT count(*) FROM t").await;
-    assert!(error.message().contains("n1") && error.detail().unwrap().contains("shards 0, 3, 6"), "{error}");
-    cluster.start_all().await;
+    assert_eq!(clients[1].row("SELECT count(*) FROM t").await, "0");
     assert_eq!(clients[1].run(&insert(1, 100)).await.count, 100);
 }
 
@@ -89,11 +87,11 @@ async fn one_node_killed_among_commits_leaves_whole_statements() {
         let clients = [cluster.connect_to_each().await, cluster.connect_to_each().await];
         let enough = acknowledged.borrow().len() + 30;
         let agent = std::cell::RefCell::new(&mut cluster.agents[victim]);
-        let writers = clients.iter().flatten().map(async |client| {
-            loop {
+        let writers = clients.iter().flat_map(|each| each.iter().enumerate()).map(async |(node, client)| {
+            while acknowledged.borrow().len() < enough + 30 {
                 let statement = next.replace(next.get() + 1);
                 if let Err(error) = client.answer(&insert(statement * 40, statement * 40 + 39)).await {
-                    return assert!(!agent.borrow().is_started(), "{}", describe_error(&error));
+                    return assert!(node == victim && !agent.borrow().is_started(), "{}", describe_error(&error));
                 }
                 acknowledged.borrow_mut().push(statement.to_string());
                 if acknowledged.borrow().len() == enough {
