@@ -13,14 +13,19 @@ use crate::waits::Wait;
 /// The ticks without a word from a transaction before its coordinator is asked whether it lives.
 const SILENT_TICKS: u32 = 5;
 
+/// What a transaction has in one shard here.
+#[derive(Clone, Debug, Default)]
+pub struct Part {
+    pub tables: BTreeSet<TableId>,
+    /// How many of its writes were applied. The coordinator counts too, and so notices any that were dropped.
+    writes: u64,
+    pub vote: Option<Vote>,
+}
+
 /// A transaction that has written here and not yet ended here.
 #[derive(Debug, Default)]
 pub struct Writer {
-    pub shards: BTreeSet<ShardId>,
-    pub tables: BTreeSet<TableId>,
-    /// How many of its write requests were applied. The coordinator counts too, and so notices any that were dropped.
-    writes: u64,
-    pub vote: Option<Vote>,
+    pub parts: BTreeMap<ShardId, Part>,
     /// Whether a request is at work on it. They take turns.
     claimed: bool,
     /// Whether its coordinator is done with it, so that it is to end as soon as its outcome is known.
@@ -30,14 +35,8 @@ pub struct Writer {
     silent_ticks: u32,
 }
 
-/// How far a shard is in being copied to another node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Handover {
-    /// It takes no new writers.
-    Closed,
-    /// The map may already name the new node, so this one's clock no longer covers the shard.
-    Proposed,
-}
+/// How many writes a coordinator has made to each of some shards.
+pub type Counts = Vec<(ShardId, u64)>;
 
 #[derive(Debug)]
 struct Pin {
@@ -51,14 +50,13 @@ pub struct Ledger {
     writers: BTreeMap<TransactionId, Writer>,
     pins: BTreeMap<(TransactionId, u32), Pin>,
     pub waits: BTreeSet<Wait>,
-    pub handover: Option<(ShardId, Handover)>,
 }
 
 /// The error for a transaction of which a node has dropped something.
 pub fn lost() -> Error {
     Error::new(
         SqlState::SERIALIZATION_FAILURE,
-        "the transaction was ended by a node that restarted or lost touch with it",
+        "the transaction was ended because a node failed, restarted or lost touch with it",
     )
     .with_hint("Nothing of it was committed. Run it again.")
 }
@@ -92,63 +90,83 @@ impl Ledger {
     pub fn unclaim(&mut self, transaction: TransactionId) {
         self.waits.retain(|(waiter, _)| *waiter != transaction);
         match self.writers.get_mut(&transaction) {
-            Some(writer) if writer.writes > 0 || !writer.shards.is_empty() => writer.claimed = false,
+            Some(writer) if !writer.parts.is_empty() => writer.claimed = false,
             _ => _ = self.writers.remove(&transaction),
         }
     }
 
-    fn claimed(&mut self, transaction: TransactionId) -> &mut Writer {
-        self.writers.get_mut(&transaction).expect("a claimed transaction is in the ledger")
+    pub fn part(&self, transaction: TransactionId, shard: ShardId) -> Option<&Part> {
+        self.writer(transaction)?.parts.get(&shard)
     }
 
-    /// Whether a transaction may write to a shard now. One that already has may go on, so that a handover can drain.
-    pub fn admits(&self, transaction: TransactionId, shard: ShardId) -> bool {
-        self.handover.is_none_or(|(closed, _)| closed != shard)
-            || self.writer(transaction).is_some_and(|writer| writer.shards.contains(&shard))
+    /// Each transaction's part in a shard.
+    pub fn parts(&self, shard: ShardId) -> impl Iterator<Item = &Part> {
+        self.writers.values().filter_map(move |writer| writer.parts.get(&shard))
     }
 
-    /// Notes one write request of a claimed transaction.
-    pub fn write(&mut self, transaction: TransactionId, table: TableId, shards: impl IntoIterator<Item = ShardId>) {
-        let writer = self.claimed(transaction);
-        writer.writes += 1;
-        writer.tables.insert(table);
-        writer.shards.extend(shards);
+    /// Notes one write of a claimed transaction. One with no table only makes the shard a participant.
+    pub fn write(&mut self, transaction: TransactionId, shard: ShardId, table: Option<TableId>) {
+        let part = self.writers.entry(transaction).or_default().parts.entry(shard).or_default();
+        part.writes += 1;
+        part.tables.extend(table);
     }
 
-    pub fn is_drained(&self, shard: ShardId) -> bool {
-        self.writers.values().all(|writer| !writer.shards.contains(&shard))
+    /// Fails unless all these writes of the transaction are held here.
+    pub fn check_writes(&self, transaction: TransactionId, counts: &[(ShardId, u64)]) -> Result<()> {
+        let writer = self.writer(transaction).filter(|writer| !writer.released);
+        let held = |shard| writer.and_then(|writer| writer.parts.get(shard)).map_or(0, |part| part.writes);
+        if counts.iter().all(|(shard, writes)| held(shard) >= *writes) { Ok(()) } else { Err(lost()) }
     }
 
-    /// Fails unless this many write requests of the transaction are held here.
-    pub fn check_writes(&self, transaction: TransactionId, writes: u64) -> Result<()> {
-        let held = self.writer(transaction).filter(|writer| !writer.released).map_or(0, |writer| writer.writes);
-        if held < writes { Err(lost()) } else { Ok(()) }
-    }
-
-    /// Votes for a claimed transaction, at a timestamp later than any that this node has served or heard of.
-    pub fn vote(&mut self, transaction: TransactionId, writes: u64, home: ShardId) -> Result<Vote> {
-        self.check_writes(transaction, writes)?;
+    /// A timestamp later than any that this node has served or heard of.
+    pub fn tick(&mut self) -> Timestamp {
         self.clock.counter += 1;
-        let at = self.clock;
-        Ok(*self.claimed(transaction).vote.insert(Vote { at, home }))
+        self.clock
     }
 
-    /// Takes in a vote from before a restart.
-    pub fn recover(
+    /// Votes for a claimed transaction in some shards.
+    pub fn vote(&mut self, transaction: TransactionId, counts: &[(ShardId, u64)], home: ShardId) -> Result<Vote> {
+        self.check_writes(transaction, counts)?;
+        let vote = Vote { at: self.tick(), home };
+        let parts = self.writers.get_mut(&transaction).into_iter().flat_map(|writer| &mut writer.parts);
+        for (_, part) in parts.filter(|(shard, _)| counts.iter().any(|(voting, _)| voting == *shard)) {
+            part.vote.get_or_insert(vote);
+        }
+        Ok(vote)
+    }
+
+    /// Replaces what is known of a shard with the votes in its history. A new primary must end those itself, so it
+    /// takes them as `released`.
+    pub fn adopt(
         &mut self,
-        transaction: TransactionId,
-        vote: Vote,
-        shards: BTreeSet<ShardId>,
-        tables: BTreeSet<TableId>,
+        shard: ShardId,
+        votes: impl IntoIterator<Item = (TransactionId, Vote, BTreeSet<TableId>)>,
+        released: bool,
     ) {
-        self.observe(vote.at);
-        self.writers
-            .insert(transaction, Writer { shards, tables, vote: Some(vote), released: true, ..Writer::default() });
+        self.writers.values_mut().for_each(|writer| _ = writer.parts.remove(&shard));
+        for (transaction, vote, tables) in votes {
+            self.observe(vote.at);
+            let writer = self.writers.entry(transaction).or_default();
+            writer.parts.insert(shard, Part { tables, writes: 0, vote: Some(vote) });
+            writer.released |= released;
+        }
+        self.writers.retain(|_, writer| writer.claimed || !writer.parts.is_empty());
     }
 
-    /// Notes that a claimed transaction's writes are published or discarded.
-    pub fn end(&mut self, transaction: TransactionId) {
-        *self.claimed(transaction) = Writer { claimed: true, ..Writer::default() };
+    /// Notes that a claimed transaction's writes to a shard are published or discarded.
+    pub fn end(&mut self, transaction: TransactionId, shard: ShardId) -> Option<Part> {
+        self.writers.get_mut(&transaction)?.parts.remove(&shard)
+    }
+
+    /// Releases and unpins the transactions whose coordinators `are_gone`.
+    pub fn abandon(&mut self, are_gone: impl Fn(&TransactionId) -> bool) {
+        self.pins.retain(|(transaction, _), _| !are_gone(transaction));
+        self.writers.iter_mut().for_each(|(transaction, writer)| writer.released |= are_gone(transaction));
+    }
+
+    /// Whether any transaction is reading or writing here.
+    pub fn is_in_use(&self) -> bool {
+        !self.pins.is_empty() || !self.writers.is_empty()
     }
 
     /// Notes that a transaction's coordinator is done with it.
@@ -163,9 +181,10 @@ impl Ledger {
 
     /// The transactions that may yet commit to these tables at or before `at`.
     pub fn undecided(&self, tables: &[TableId], at: Timestamp) -> impl Iterator<Item = &Writer> {
-        self.writers.values().filter(move |writer| {
-            writer.vote.is_some_and(|vote| vote.at <= at) && tables.iter().any(|table| writer.tables.contains(table))
-        })
+        let may_commit = move |part: &Part| {
+            part.vote.is_some_and(|vote| vote.at <= at) && tables.iter().any(|table| part.tables.contains(table))
+        };
+        self.writers.values().filter(move |writer| writer.parts.values().any(may_commit))
     }
 
     /// Keeps every version that is visible from now on, and gives the clock.
@@ -178,8 +197,8 @@ impl Ledger {
         self.pins.remove(&(transaction, number));
     }
 
-    pub fn unpin_all(&mut self, transaction: TransactionId) {
-        self.pins.retain(|(pinner, _), _| *pinner != transaction);
+    pub fn has_pins(&self) -> bool {
+        !self.pins.is_empty()
     }
 
     /// Whether the versions that the transaction sees at `at` have been kept for it.
@@ -227,33 +246,33 @@ mod tests {
     fn ledger_with_writer() -> Ledger {
         let mut ledger = Ledger::default();
         ledger.claim(id(1)).unwrap();
-        ledger.write(id(1), TABLE, [SHARD]);
+        ledger.write(id(1), SHARD, Some(TABLE));
         ledger
     }
 
     #[test]
     fn a_commit_is_waited_for_or_is_later_than_the_snapshot() {
         let mut voted_first = ledger_with_writer();
-        voted_first.vote(id(1), 1, SHARD).unwrap();
+        voted_first.vote(id(1), &[(SHARD, 1)], SHARD).unwrap();
         voted_first.observe(at(9));
         assert_eq!(voted_first.undecided(&[TABLE], at(9)).count(), 1);
         assert_eq!(voted_first.undecided(&[TableId(2)], at(9)).count(), 0);
 
         let mut read_first = ledger_with_writer();
         read_first.observe(at(9));
-        assert!(read_first.vote(id(1), 1, SHARD).unwrap().at > at(9));
+        assert!(read_first.vote(id(1), &[(SHARD, 1)], SHARD).unwrap().at > at(9));
         assert_eq!(read_first.undecided(&[TABLE], at(9)).count(), 0);
     }
 
     #[test]
     fn a_transaction_whose_writes_were_dropped_cannot_vote() {
         let mut ledger = ledger_with_writer();
-        ledger.end(id(1));
+        ledger.end(id(1), SHARD);
         ledger.unclaim(id(1));
         assert!(ledger.writer(id(1)).is_none());
         ledger.claim(id(1)).unwrap();
-        ledger.write(id(1), TABLE, [SHARD]);
-        assert_eq!(ledger.vote(id(1), 2, SHARD), Err(lost()));
+        ledger.write(id(1), SHARD, Some(TABLE));
+        assert_eq!(ledger.vote(id(1), &[(SHARD, 2)], SHARD), Err(lost()));
     }
 
     #[test]
@@ -265,13 +284,12 @@ mod tests {
     }
 
     #[test]
-    fn a_closed_shard_admits_only_those_already_writing_to_it() {
+    fn a_shard_that_was_reopened_keeps_votes_and_loses_staged_writes() {
         let mut ledger = ledger_with_writer();
-        ledger.handover = Some((SHARD, Handover::Closed));
-        assert!(ledger.admits(id(1), SHARD) && ledger.admits(id(2), ShardId(4)));
-        assert!(!ledger.admits(id(2), SHARD) && !ledger.is_drained(SHARD));
-        ledger.end(id(1));
-        assert!(ledger.is_drained(SHARD));
+        ledger.unclaim(id(1));
+        ledger.adopt(SHARD, [(id(2), Vote { at: at(5), home: SHARD }, [TABLE].into())], true);
+        assert_eq!(ledger.check_writes(id(1), &[(SHARD, 1)]), Err(lost()));
+        assert_eq!((ledger.released(), ledger.undecided(&[TABLE], ledger.now()).count()), (vec![id(2)], 1));
     }
 
     #[test]

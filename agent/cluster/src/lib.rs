@@ -7,6 +7,8 @@ pub mod ledger;
 pub mod limits;
 pub mod map;
 pub mod placement;
+pub mod replication;
+pub mod roles;
 pub mod waits;
 pub mod warden;
 

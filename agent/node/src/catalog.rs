@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use gridiron_shared::{Error, Result, ShardId, SqlType, Table, TableId, Timestamp, TransactionId};
+use gridiron_shared::{Error, Result, ShardId, SqlType, Table, TableId, Timestamp};
 use gridiron_store::{ReadView, Shape};
 use parking_lot::Mutex;
 
@@ -64,6 +64,10 @@ pub(crate) struct CatalogCache {
 }
 
 impl CatalogCache {
+    pub fn version(&self) -> u64 {
+        self.commits.load(Ordering::SeqCst)
+    }
+
     pub fn invalidate(&self) {
         self.commits.fetch_add(1, Ordering::SeqCst);
     }
@@ -72,21 +76,21 @@ impl CatalogCache {
 impl Node {
     /// The catalog with every change that has been acknowledged, or that a snapshot at this node's clock would see.
     pub(crate) async fn committed_catalog(&self) -> Result<Arc<Catalog>> {
-        let now = self.ledger().now();
-        self.await_decisions(&[TABLE], now).await?;
-        let mut read = self.catalog.read.lock();
-        let commits = self.catalog.commits.load(Ordering::SeqCst);
-        match &*read {
-            Some((as_of, catalog)) if *as_of == commits => Ok(catalog.clone()),
-            _ => Ok(read.insert((commits, Arc::new(self.read_catalog()?))).1.clone()),
-        }
+        self.read_latest(TABLE, || {
+            let (mut read, version) = (self.catalog.read.lock(), self.catalog.version());
+            match &*read {
+                Some((as_of, catalog)) if *as_of == version => Ok(catalog.clone()),
+                _ => Ok(read.insert((version, Arc::new(self.read_catalog()?))).1.clone()),
+            }
+        })
+        .await
     }
 
     fn read_catalog(&self) -> Result<Catalog> {
-        let latest = ReadView { timestamp: Timestamp::MAX, transaction: TransactionId::default(), statement: 0 };
+        let latest = ReadView { timestamp: Timestamp::MAX, ..ReadView::default() };
         let schema = Arc::new(Schema::new(vec![Field::new("definition", DataType::Binary, false)]));
         let mut catalog = Catalog::default();
-        for piece in self.store.scan(ShardId::REPLICATED, TABLE, &latest)? {
+        for piece in self.store.scan(ShardId::REPLICATED, TABLE, &latest, None)? {
             for block in 0..piece.block_count() {
                 for definition in piece.read(block, &[2], &schema)?.column(0).as_binary::<i32>().iter().flatten() {
                     catalog.insert(postcard::from_bytes(definition).map_err(Error::internal)?);

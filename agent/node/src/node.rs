@@ -1,263 +1,230 @@
-//! A node's state, its start and its end.
+//! A node's state, and the ways to wait for it to change.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use futures::future::join_all;
 use gridiron_cluster::ClusterMap;
+use gridiron_cluster::events::{Event, EventKind};
 use gridiron_cluster::ledger::Ledger;
-use gridiron_membership::{Membership, PeerState};
-use gridiron_shared::{Epoch, Error, NodeId, Result, ShardId, SqlState, TableId};
-use gridiron_store::{Disk, Store};
+use gridiron_cluster::map::name_shards;
+use gridiron_cluster::roles::{Role, Roles};
+use gridiron_shared::{Epoch, Error, NodeId, Result, ShardId, SqlState};
+use gridiron_store::{Store, moved};
 use parking_lot::{Mutex, MutexGuard};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::sync::Notify;
 
 use crate::catalog::CatalogCache;
 use crate::coordinator::Coordinator;
-use crate::messages::{Reply, Request};
-
-/// How long a request waits for this node to join its cluster, or to learn of a newer map, before it fails.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
-
-/// Threads for each core, so that the cores stay busy while some threads wait for the disk.
-const WORKERS_PER_CORE: usize = 2;
+use crate::host::Host;
+use crate::limits::{PATIENCE, RETRY};
+use crate::replication::Former;
 
 pub struct Node {
-    pub(crate) membership: Arc<Membership>,
+    pub(crate) host: Arc<dyn Host>,
     pub(crate) store: Store,
     pub(crate) coordinator: Coordinator,
     pub(crate) catalog: CatalogCache,
-    ledger: Mutex<Ledger>,
-    /// Wakes those who wait on the ledger.
-    pub(crate) ledger_changed: Notify,
-    /// Held while a shard is being received or removed.
-    pub(crate) receiving: tokio::sync::Mutex<()>,
-    /// This run's epoch, once the store is fit to serve, or why it is not.
-    pub(crate) started: watch::Sender<Option<Result<Epoch>>>,
-    /// Where messages are sent from when a transaction or snapshot is dropped, on whatever thread.
-    pub(crate) runtime: tokio::runtime::Handle,
-    workers: OnceLock<rayon::ThreadPool>,
-    tasks: Mutex<JoinSet<()>>,
+    state: Mutex<State>,
+    /// Wakes those who wait on the state.
+    pub(crate) state_changed: Notify,
+    /// Wakes those who wait for the map, the roles or the node's life to change, which commits do not disturb.
+    pub(crate) cluster_changed: Notify,
+    /// Held while a shard is being opened, closed, replaced or removed.
+    pub(crate) turning: tokio::sync::Mutex<()>,
+    /// Wakes the task that sends entries to each node.
+    pub(crate) links: Mutex<BTreeMap<NodeId, Arc<Notify>>>,
+    /// Counts clients' reads and writes, so that copying can make way for them.
+    pub(crate) activity: AtomicU64,
+    /// This run's epoch, once the store is fit to serve.
+    pub(crate) started: OnceLock<Epoch>,
+    /// Why the node can go on no longer.
+    pub(crate) failure: OnceLock<Error>,
+    /// Whether it has been without a lease for so long that requests no longer wait for one.
+    pub(crate) is_cut_off: AtomicBool,
+    pub(crate) is_shut_down: AtomicBool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PartitionSize {
-    pub table: TableId,
-    pub shard: ShardId,
-    pub node: NodeId,
-    pub rows: u64,
-    pub bytes: u64,
+/// All that must change at one instant with the clock.
+pub(crate) struct State {
+    pub ledger: Ledger,
+    pub roles: Roles,
+    /// Whether the lease held when the state was locked.
+    pub has_lease: bool,
+    pub is_leaving: bool,
+    /// Whether it has given up its lease for good.
+    pub has_left: bool,
+    /// Why shards cannot be opened, where no other copy can take over.
+    pub broken: BTreeMap<ShardId, Error>,
+    /// Shards as they were when this node closed them.
+    pub former: Vec<Arc<Former>>,
+    /// The nodes that copy this one's shards and have no room.
+    pub full: BTreeSet<NodeId>,
+}
+
+/// The error for a shard of which no in-sync copy is up.
+pub(crate) fn unavailable(map: &ClusterMap, shard: ShardId) -> Error {
+    let holders = map.placement(shard).into_iter().flat_map(|placement| placement.holders());
+    let holders = holders.map(|node| map.name_of(node)).collect::<Vec<_>>().join(", ");
+    let message = format!("{} is unavailable: every node that has it is down ({holders})", name_shards(&[shard]));
+    Error::new(SqlState::CANNOT_CONNECT_NOW, message)
+        .with_hint("Start one of those nodes. If their data is gone, see `gridiron recover`.")
+}
+
+impl State {
+    /// This node's reign over a shard once it can log entries, or why it will not come.
+    pub fn reign_or_why_not(&self, shard: ShardId) -> Option<Result<Epoch>> {
+        match (self.roles.leading(shard), self.roles.assigned(shard)) {
+            (Some(reign), _) => Some(Ok(reign.epoch)),
+            (None, Role::Primary(_)) => self.broken.get(&shard).cloned().map(Err),
+            (None, _) => Some(Err(moved(shard))),
+        }
+    }
 }
 
 impl Node {
-    /// Recovers the store under `data_dir` and serves it. It returns without waiting for a cluster; statements wait
-    /// briefly for one, then fail with 57P03.
-    pub async fn start(data_dir: &Path, membership: Arc<Membership>) -> Result<Arc<Node>> {
-        let files = Arc::new(Disk(data_dir.to_owned()));
-        let store = tokio::task::spawn_blocking(|| Store::open(files)).await.map_err(Error::internal)??;
-        if membership.had_store() && !store.is_created() {
-            let hint = "Put its files back, or empty the data directory to join as a new member.";
-            return Err(Error::new(SqlState::DATA_CORRUPTED, "the data directory has lost its store").with_hint(hint));
-        }
-        let mut ledger = Ledger::default();
-        for (transaction, prepared) in store.prepared() {
-            ledger.recover(transaction, prepared.vote, prepared.shards, prepared.tables);
-        }
-        let node = Arc::new(Node {
-            membership,
+    pub(crate) fn new(host: Arc<dyn Host>, store: Store) -> Arc<Node> {
+        let state = State {
+            ledger: Ledger::default(),
+            roles: Roles::new(host.id()),
+            has_lease: false,
+            is_leaving: false,
+            has_left: false,
+            broken: BTreeMap::new(),
+            former: Vec::new(),
+            full: BTreeSet::new(),
+        };
+        Arc::new(Node {
+            host,
             store,
             coordinator: Coordinator::default(),
             catalog: CatalogCache::default(),
-            ledger: Mutex::new(ledger),
-            ledger_changed: Notify::new(),
-            receiving: tokio::sync::Mutex::new(()),
-            started: watch::Sender::new(None),
-            runtime: tokio::runtime::Handle::current(),
-            workers: OnceLock::new(),
-            tasks: Mutex::default(),
-        });
-        let server = node.clone();
-        node.membership.serve(move |_, request| server.clone().serve(request));
-        node.tasks.lock().spawn(node.clone().run());
-        Ok(node)
-    }
-
-    async fn run(self: Arc<Self>) {
-        let epoch = self.membership.wait_started().await;
-        let opened = self.blocking(Node::open_shards).await;
-        self.started.send_replace(Some(opened.clone().map(|()| epoch)));
-        if opened.is_ok() {
-            self.keep_up().await;
-        }
-    }
-
-    /// A founder begins with its shards empty. After that, a shard that the map puts here must be on the disk.
-    fn open_shards(&self) -> Result<()> {
-        let map = self.map();
-        let held: Vec<_> = map.placements().map(|(shard, _)| shard).filter(|&shard| self.holds(&map, shard)).collect();
-        if !self.store.is_created() {
-            self.store.create(&held)?;
-        }
-        if !self.membership.had_store() {
-            self.membership.witness_store()?;
-        }
-        let present = self.store.shards();
-        match held.iter().find(|shard| !present.contains_key(shard)) {
-            Some(shard) => {
-                Err(Error::new(SqlState::DATA_CORRUPTED, format!("the data directory has lost shard {shard}")))
-            }
-            None => Ok(()),
-        }
+            state: Mutex::new(state),
+            state_changed: Notify::new(),
+            cluster_changed: Notify::new(),
+            turning: tokio::sync::Mutex::new(()),
+            links: Mutex::default(),
+            activity: AtomicU64::new(0),
+            started: OnceLock::new(),
+            failure: OnceLock::new(),
+            is_cut_off: AtomicBool::new(false),
+            is_shut_down: AtomicBool::new(false),
+        })
     }
 
     pub fn id(&self) -> NodeId {
-        self.membership.id()
+        self.host.id()
     }
 
     pub fn map(&self) -> Arc<ClusterMap> {
-        self.membership.map()
+        self.host.map()
     }
 
-    pub(crate) fn holds(&self, map: &ClusterMap, shard: ShardId) -> bool {
-        map.placement(shard).is_some_and(|placement| placement.holders().any(|holder| holder == self.id()))
-    }
-
-    /// The ledger, with its clock moved up to the map.
-    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        let mut ledger = self.ledger.lock();
-        ledger.observe_epoch(self.map().epoch);
-        ledger
-    }
-
-    /// Waits until `check` gives something. It is tried again whenever a transaction's turn or a handover ends.
-    pub(crate) async fn until<T>(&self, mut check: impl FnMut(&mut Ledger) -> Option<T>) -> T {
-        loop {
-            let changed = self.ledger_changed.notified();
-            if let Some(found) = check(&mut self.ledger()) {
-                return found;
-            }
-            changed.await;
+    /// The state, brought up to the lease and the map.
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state.has_lease = !state.has_left && self.host.has_lease();
+        let map = self.host.map();
+        if map.epoch != state.roles.map().epoch {
+            state.ledger.observe_epoch(map.epoch);
+            state.roles.observe(map);
         }
+        state
+    }
+
+    /// Wakes everyone who waits for anything.
+    pub(crate) fn announce(&self) {
+        self.state_changed.notify_waiters();
+        self.cluster_changed.notify_waiters();
+    }
+
+    /// Waits until `check` gives something. It is tried again after every change of state.
+    pub(crate) async fn until<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> T {
+        wait_on(&self.state_changed, || check(&mut self.state())).await
+    }
+
+    /// As [`Node::until`], for what only the map, the lease or the node's life can change.
+    pub(crate) async fn until_cluster<T>(&self, check: impl FnMut() -> Option<T>) -> T {
+        wait_on(&self.cluster_changed, check).await
+    }
+
+    /// As [`Node::until`], but it gives up in the end, or when the node is cut off, and says what it is waiting for.
+    pub(crate) async fn patiently<T>(&self, mut check: impl FnMut(&mut State) -> Option<Result<T>>) -> Result<T> {
+        let found = self.until(|state| {
+            let is_gone = state.has_left && !state.roles.map().is_up(self.id());
+            check(state).map(Some).or((is_gone || self.is_hopeless()).then_some(None))
+        });
+        self.within(PATIENCE, found).await.flatten().unwrap_or_else(|| Err(self.why_not_serving()))
+    }
+
+    /// Whether there is no use in waiting for anything here.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        (self.is_cut_off.load(Ordering::Relaxed) && !self.host.has_lease()) || self.failure.get().is_some()
+    }
+
+    /// Waits a moment for the map to change.
+    pub(crate) async fn pause_after(&self, map: &ClusterMap) {
+        self.within(RETRY, self.until_cluster(|| (self.map().epoch != map.epoch).then_some(()))).await;
+    }
+
+    fn can_run_statements(state: &State) -> bool {
+        state.has_lease && state.roles.floor(ShardId::REPLICATED).is_some()
     }
 
     /// Whether statements can run here.
     pub fn is_ready(&self) -> bool {
-        matches!(*self.started.borrow(), Some(Ok(_))) && self.holds(&self.map(), ShardId::REPLICATED)
-    }
-
-    /// Waits until this node can serve its shards, and gives the epoch of its run.
-    pub(crate) async fn serving(&self) -> Result<Epoch> {
-        if let Some(started) = &*self.started.borrow() {
-            return started.clone();
-        }
-        let _ = timeout(PATIENCE, self.started.subscribe().wait_for(Option::is_some)).await;
-        self.started.borrow().clone().unwrap_or_else(|| {
-            let awaited = self.membership.awaited().join(", ");
-            let cause = if awaited.is_empty() { "a quorum of its cluster" } else { &awaited };
-            Err(self.not_ready(format_args!("is waiting for {cause}")))
-        })
+        Node::can_run_statements(&self.state())
     }
 
     /// Waits until this node can run statements, and gives the epoch of its run.
     pub(crate) async fn ready(&self) -> Result<Epoch> {
-        let started = self.serving().await?;
-        let copied = self.map_where(|map| self.holds(map, ShardId::REPLICATED)).await;
-        copied
-            .map(|_| started)
-            .ok_or_else(|| self.not_ready("is still being given the catalog and the replicated tables"))
-    }
-
-    /// Waits until this node has applied the map up to `epoch`.
-    pub(crate) async fn map_at(&self, epoch: Epoch) -> Result<Arc<ClusterMap>> {
-        self.map_where(|map| map.epoch >= epoch)
-            .await
-            .ok_or_else(|| self.not_ready("is out of touch with its cluster's leader"))
-    }
-
-    async fn map_where(&self, wanted: impl Fn(&ClusterMap) -> bool) -> Option<Arc<ClusterMap>> {
-        let map = self.map();
-        if wanted(&map) {
-            return Some(map);
-        }
-        let mut maps = self.membership.watch_map();
-        Some(timeout(PATIENCE, maps.wait_for(|map| wanted(map))).await.ok()?.ok()?.clone())
-    }
-
-    fn not_ready(&self, why: impl std::fmt::Display) -> Error {
-        Error::new(SqlState::CANNOT_CONNECT_NOW, format!("node {} {why}", self.membership.name()))
-    }
-
-    /// Runs work that waits for the disk. It goes on to its end even if the future is dropped.
-    pub(crate) async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Node) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let node = self.clone();
-        tokio::task::spawn_blocking(move || work(&node)).await.map_err(Error::internal)?
-    }
-
-    /// Does `work` on each item: here if it is `little`, and otherwise on all cores.
-    pub(crate) async fn spread<Item: Send + 'static, T: Send + 'static>(
-        self: &Arc<Self>,
-        items: Vec<Item>,
-        little: bool,
-        work: impl Fn(&Node, Item) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<Vec<T>> {
-        use rayon::prelude::*;
-        if little || items.is_empty() {
-            return items.into_iter().map(|item| work(self, item)).collect();
-        }
-        self.blocking(move |node| {
-            node.workers().install(|| items.into_par_iter().map(|item| work(node, item)).collect())
+        self.patiently(|state| match self.started.get() {
+            Some(&started) if Node::can_run_statements(state) => Some(Ok(started)),
+            _ => state.broken.get(&ShardId::REPLICATED).cloned().map(Err),
         })
         .await
     }
 
-    fn workers(&self) -> &rayon::ThreadPool {
-        self.workers.get_or_init(|| {
-            let threads = WORKERS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from);
-            let builder =
-                rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|number| format!("store-{number}"));
-            builder.build().expect("the store's threads can be started")
-        })
-    }
-
-    /// Ends when the node can go on no longer, as after a failed sync. The process must then exit.
-    pub async fn failed(&self) -> Error {
-        let _ = self.started.subscribe().wait_for(|started| matches!(started, Some(Err(_)))).await;
-        self.serving().await.expect_err("the node has failed")
-    }
-
-    pub async fn shutdown(self: &Arc<Self>) {
-        self.tasks.lock().abort_all();
-        if let Err(error) = self.blocking(|node| node.store.close()).await {
-            tracing::warn!(%error, "the log could not be synced at shutdown");
+    pub(crate) fn why_not_serving(&self) -> Error {
+        if let Some(failure) = self.failure.get() {
+            return failure.clone();
         }
-    }
-
-    /// The size of each partition on this node, at once and with no network: enough to estimate a table's size.
-    pub fn local_partitions(&self) -> Vec<PartitionSize> {
-        let (map, node) = (self.map(), self.id());
-        let held = map.placements().map(|(shard, _)| shard).filter(|&shard| self.holds(&map, shard));
-        let sizes = |shard| {
-            let sizes = self.store.sizes(shard).into_iter().filter(|(table, ..)| *table != crate::catalog::TABLE);
-            sizes.map(move |(table, rows, bytes)| PartitionSize { table, shard, node, rows, bytes })
+        let (state, awaited) = (self.state(), self.host.awaited().join(", "));
+        let map = state.roles.map();
+        let why = match () {
+            () if state.has_left => {
+                return Error::new(SqlState::CONNECTION_FAILURE, format!("node {} is stopping", self.host.name()));
+            }
+            () if !awaited.is_empty() => &format!("is waiting for {awaited}"),
+            () if self.started.get().is_none() => "is waiting for a quorum of its cluster",
+            () if !state.has_lease => "is out of touch with a quorum of its cluster",
+            () if !map.is_up(map.replicated.primary) => return unavailable(map, ShardId::REPLICATED),
+            () if state.roles.assigned(ShardId::REPLICATED) == Role::Cold => {
+                "is still being given the catalog and the replicated tables"
+            }
+            () => "is still waiting for a failover or a handover to end",
         };
-        held.flat_map(sizes).collect()
+        Error::new(SqlState::CANNOT_CONNECT_NOW, format!("node {} {why}", self.host.name()))
     }
 
-    /// The size of each partition on every node that is up and answers.
-    pub async fn partitions(self: &Arc<Self>) -> Vec<PartitionSize> {
-        let up =
-            self.membership.peers().into_iter().filter(|peer| peer.state == PeerState::Up).filter_map(|peer| peer.id);
-        let replies = join_all(up.map(|node| self.call(node, Request::Sizes))).await;
-        replies
-            .into_iter()
-            .flat_map(|reply| if let Ok(Reply::Sizes(sizes)) = reply { sizes } else { Vec::new() })
-            .collect()
+    /// Adds a row to `gridiron.events`, about this node.
+    pub(crate) fn report(&self, kind: EventKind, shard: Option<ShardId>, what: impl std::fmt::Display) {
+        let detail = format!("{} {what}", self.host.name());
+        match kind {
+            EventKind::Damaged => tracing::error!("{detail}"),
+            EventKind::Repaired => tracing::info!("{detail}"),
+            _ => tracing::debug!("{detail}"),
+        }
+        self.host.report(Event { kind, node: Some(self.id()), shard, detail });
+    }
+}
+
+async fn wait_on<T>(changes: &Notify, mut check: impl FnMut() -> Option<T>) -> T {
+    loop {
+        let changed = changes.notified();
+        if let Some(found) = check() {
+            return found;
+        }
+        changed.await;
     }
 }

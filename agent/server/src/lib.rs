@@ -1,5 +1,6 @@
 //! The agent process: its ports, its start-up and its shutdown.
 
+mod host;
 mod http;
 mod limits;
 mod load;
@@ -12,7 +13,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use gridiron_membership::Membership;
-use gridiron_node::Node;
 use gridiron_shared::Error;
 use gridiron_shared::config::{AgentArgs, Config};
 use gridiron_sql::Database;
@@ -62,7 +62,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let http_listener = bind("HTTP", config.http_address())?;
     let Some(membership) = stop.run_until_cancelled(Membership::start(&config)).await else { return Ok(()) };
     let membership = membership.map_err(explain)?;
-    let node = Node::start(&config.data_dir, membership.clone()).await.map_err(explain)?;
+    let node = host::start_node(&config, membership.clone()).await.map_err(explain)?;
     let database = Database::start(node.clone(), membership.clone(), &config).map_err(explain)?;
     let clients = tokio::spawn(protocol::serve(sql_listener, database, stop.clone()));
     tokio::spawn(http::serve(http_listener, node.clone(), membership.clone()));

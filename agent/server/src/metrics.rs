@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 type Label = [(&'static str, &'static str); 1];
 
 pub fn render(node: &Node, membership: &Membership) -> Result<String, fmt::Error> {
-    let (survey, partitions) = (Survey::take(node, membership), node.local_partitions());
+    let (survey, partitions) = (Survey::take(node, membership), node.all_local_partitions());
     let Survey { map, peers, health, has_quorum } = &survey;
     let own = peers.iter().find(|peer| peer.id == Some(node.id()));
     let load = own.map(|own| own.load).unwrap_or_default();

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::files::{
-    File, FileSystem, HEADER_BYTES, Magic, after_header, could_not, damaged, header, take_u64, write_whole,
+    File, FileSystem, HEADER_BYTES, Magic, after_header, could_not, damaged, header, remove_durably, take_u64,
+    write_whole,
 };
 
 pub const DIRECTORY: &str = "log";
@@ -182,7 +183,8 @@ impl Log {
             if first != next {
                 return Err(damaged(DIRECTORY, format_args!("records {} to {} are missing", next.0, first.0)));
             }
-            (salt, length) = read_file(&*files, &mut next, &mut replay)?;
+            let bytes = files.map(&path(first)).map_err(could_not("read", &path(first)))?;
+            (salt, length) = read_file(&bytes, &mut next, &mut replay)?;
         }
         if needed.is_some_and(|needed| next < needed.end) {
             return Err(damaged(&path(newest), "it ends before a checkpoint that followed it"));
@@ -197,6 +199,43 @@ impl Log {
         end.check()?;
         end.reserve(payload.len(), SLACK_BYTES)?;
         Ok(end.push(payload))
+    }
+
+    /// Appends entries that a primary has already logged, into the room kept for endings if there is no other.
+    pub fn append_copied(&self, payload: &[u8]) -> Result<Position> {
+        let mut end = self.end.lock();
+        end.check()?;
+        end.reserve(payload.len(), SLACK_BYTES).or_else(|_| end.reserve(payload.len(), SLACK_BYTES / 8))?;
+        Ok(end.push(payload))
+    }
+
+    /// Fails if the disk has too little room for new transactions.
+    pub fn check_room(&self) -> Result<()> {
+        self.end.lock().reserve(0, SLACK_BYTES)
+    }
+
+    /// Gives `replay` each payload from `from` on, which must not be trimmed meanwhile.
+    pub fn read(&self, from: Position, mut replay: impl FnMut(Position, &[u8]) -> Result<()>) -> Result<()> {
+        self.sync(self.next())?;
+        let (newest, length, end) = {
+            let _syncing = self.syncing.lock();
+            let end = self.end.lock();
+            (end.first, end.written_bytes as usize, end.synced)
+        };
+        let firsts = list(&*self.files)?;
+        let mut next = firsts.iter().copied().rfind(|&first| first <= from).unwrap_or(from);
+        while next < end {
+            let (first, path) = (next, path(next));
+            let bytes = self.files.read(&path, 0, if first == newest { length } else { usize::MAX });
+            let bytes = bytes.map_err(|cause| damaged(&path, cause))?;
+            let mut wanted =
+                |position, payload: &[u8]| if position < from { Ok(()) } else { replay(position, payload) };
+            read_file(&bytes, &mut next, &mut wanted)?;
+            if next == first || (next < end && !firsts.contains(&next)) {
+                return Err(damaged(&path, format_args!("record {} fails its checksum", next.0)));
+            }
+        }
+        Ok(())
     }
 
     /// Appends a small record that ends something, into the room kept for it.
@@ -272,25 +311,19 @@ impl Log {
 
     /// Removes the files before the one that starts at `first`, oldest first so that a crash leaves no gap.
     pub fn trim(&self, first: Position) -> Result<()> {
-        for path in list(&*self.files)?.into_iter().filter(|&other| other < first).map(path) {
-            self.files
-                .remove(&path)
-                .and_then(|()| self.files.sync_directory(DIRECTORY))
-                .map_err(could_not("remove", &path))?;
-        }
-        Ok(())
+        let earlier = list(&*self.files)?.into_iter().filter(|&other| other < first);
+        earlier.map(path).try_for_each(|path| remove_durably(&*self.files, &path))
     }
 }
 
-/// Replays the file that starts at `next`, advancing it. Gives the file's salt and the length of its whole records.
+/// Replays the `bytes` of the file that starts at `next`, advancing it. Gives the file's salt and the length of its whole records.
 fn read_file(
-    files: &dyn FileSystem,
+    bytes: &[u8],
     next: &mut Position,
     replay: &mut impl FnMut(Position, &[u8]) -> Result<()>,
 ) -> Result<(u64, usize)> {
     let path = path(*next);
-    let bytes = files.map(&path).map_err(could_not("read", &path))?;
-    let mut rest = after_header(&path, &bytes, MAGIC)?;
+    let mut rest = after_header(&path, bytes, MAGIC)?;
     let salt = take_u64(&mut rest).filter(|salt| take_u64(&mut rest) == Some(!salt));
     let salt = salt.ok_or_else(|| damaged(&path, "its header is wrong"))?;
     while let Some(record) = parse(rest, salt, &(next.0..next.0 + 1)) {

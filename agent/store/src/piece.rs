@@ -15,11 +15,13 @@ use crate::partition::{Body, Run};
 use crate::rows::{Keys, Probe, Shape};
 
 /// What a scan sees: the commits up to `timestamp`, and the writes of `transaction` before `statement`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadView {
     pub timestamp: Timestamp,
     pub transaction: TransactionId,
     pub statement: u32,
+    /// Whether the transaction has written to a replicated table that it reads.
+    pub wrote_replicated: bool,
 }
 
 /// One segment or tail as a scan sees it: a list of blocks, each of at most [`BLOCK_ROWS`] rows.

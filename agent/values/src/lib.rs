@@ -31,6 +31,6 @@ pub use builder::ColumnBuilder;
 pub use interval::{IntervalField, parse_interval};
 pub use numeric::{Numeric, too_many_digits};
 pub use settings::{Format, Settings};
-pub use string::checked_text;
+pub use string::{checked_text, excerpt};
 pub use writer::ColumnWriter;
 pub use zone::Zone;

@@ -67,7 +67,7 @@ pub(crate) fn trim(text: &str) -> &str {
 }
 
 /// The start of some input, short enough for a message.
-pub(crate) fn excerpt(text: &str) -> Cow<'_, str> {
+pub fn excerpt(text: &str) -> Cow<'_, str> {
     if text.len() <= MAX_QUOTED_INPUT_BYTES {
         return text.into();
     }

@@ -8,13 +8,17 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 pub(crate) use commit::unknown_outcome;
+use gridiron_cluster::ClusterMap;
+use gridiron_cluster::ledger::{Counts, lost};
 use gridiron_shared::{Epoch, Error, NodeId, Result, ShardId, SqlState, Table, TableId, TransactionId, bail};
 use parking_lot::Mutex;
 pub use snapshot::Snapshot;
 
 use crate::catalog::{self, Catalog};
+use crate::limits::PATIENCE;
 use crate::messages::{Action, Request};
 use crate::node::Node;
 
@@ -33,6 +37,10 @@ impl Coordinator {
         let running = self.running.lock();
         transactions.retain(|transaction| !running.contains(transaction));
         transactions
+    }
+
+    pub fn forget_table(&self, table: TableId) {
+        self.hidden_keys.lock().remove(&table);
     }
 }
 
@@ -53,22 +61,40 @@ impl Drop for Running {
     }
 }
 
-/// What a transaction has written to one node.
-#[derive(Default)]
-struct Participant {
+/// What a transaction has written to one shard.
+#[derive(Clone, Copy)]
+struct Stake {
+    primary: NodeId,
+    reign: Epoch,
     writes: u64,
-    shards: BTreeSet<ShardId>,
 }
 
 #[derive(Default)]
 struct Progress {
-    participants: BTreeMap<NodeId, Participant>,
+    stakes: BTreeMap<ShardId, Stake>,
+    /// The nodes that may hold something of it, and that a rollback must reach.
+    asked: BTreeSet<NodeId>,
     /// Writes that began and have not succeeded. With any, the transaction cannot commit.
     unfinished: usize,
     bytes: usize,
-    written: HashMap<TableId, Arc<Table>>,
+    written: BTreeMap<TableId, Arc<Table>>,
     /// Tables created (true) and dropped (false), in order.
     definitions: Vec<(bool, Arc<Table>)>,
+}
+
+impl Progress {
+    /// Fails if a shard that it has written to has lost those writes with its primary.
+    fn check_reigns(&self, map: &ClusterMap) -> Result<()> {
+        let stands = |(&shard, stake): (_, &Stake)| {
+            map.is_up(stake.primary) && map.placement(shard).is_some_and(|placement| placement.reign == stake.reign)
+        };
+        if self.stakes.iter().all(stands) { Ok(()) } else { Err(lost()) }
+    }
+
+    fn writes_on(&self, node: NodeId) -> Counts {
+        let stakes = self.stakes.iter().filter(|(_, stake)| stake.primary == node);
+        stakes.map(|(&shard, stake)| (shard, stake.writes)).collect()
+    }
 }
 
 /// A READ COMMITTED transaction, which sees its own earlier statements. Dropping it rolls it back, and after an
@@ -106,6 +132,10 @@ impl Transaction {
             node.coordinator.running.lock().insert(id);
             Arc::new(Running { node: node.clone(), id })
         }))
+    }
+
+    fn retries(&self) -> Retries<'_> {
+        Retries { node: &self.node, deadline: None }
     }
 
     /// Begins the next statement, which sees the earlier ones' writes and not its own.
@@ -161,10 +191,28 @@ impl Transaction {
     }
 }
 
+/// Waits, for a while, for nodes that cannot be reached to be replaced.
+struct Retries<'a> {
+    node: &'a Node,
+    deadline: Option<Duration>,
+}
+
+impl Retries<'_> {
+    /// Gives the error back unless it is of a node that failed under `map`, and there is time left.
+    async fn after(&mut self, error: Error, map: &ClusterMap) -> Result<()> {
+        let now = self.node.host.now();
+        if error.state != SqlState::CONNECTION_FAILURE || now > *self.deadline.get_or_insert(now + PATIENCE) {
+            return Err(error);
+        }
+        self.node.pause_after(map).await;
+        self.node.ready().await.map(drop)
+    }
+}
+
 impl Drop for Transaction {
     fn drop(&mut self) {
         let Some(running) = self.running.get() else { return };
-        for &node in self.progress.get_mut().participants.keys() {
+        for &node in &self.progress.get_mut().asked {
             self.node.tell(node, Request::Release(running.id));
         }
     }

@@ -5,14 +5,11 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use gridiron_shared::limits::MAX_ROW_BYTES;
 use gridiron_shared::{Error, SqlState, Table};
-use gridiron_values::{ColumnWriter, Settings};
+use gridiron_values::{ColumnWriter, Settings, excerpt};
 
 /// Rows are sent on in slices of about this size, which keeps messages and segments within their limits.
 const SLICE_BYTES: usize = 16 << 20;
 const SLICE_ROWS: usize = 1 << 20;
-
-/// The most of a value that an error repeats.
-const SHOWN_CHARACTERS: usize = 200;
 
 /// An error, and the place of the row that caused it.
 pub type Fault = (usize, Error);
@@ -51,9 +48,7 @@ fn values(table: &Table, arrays: &[ArrayRef], columns: impl Iterator<Item = usiz
     let text = |column: usize| {
         let writer = ColumnWriter::new(&arrays[column], &table.columns[column].sql_type, &Settings::default());
         let text = writer.ok().and_then(|writer| writer.text(row)).unwrap_or_else(|| "null".to_owned());
-        text.char_indices()
-            .nth(SHOWN_CHARACTERS)
-            .map_or_else(|| text.clone(), |(end, _)| format!("{}...", &text[..end]))
+        excerpt(&text).into_owned()
     };
     columns.map(text).collect::<Vec<_>>().join(", ")
 }

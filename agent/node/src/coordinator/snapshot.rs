@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use gridiron_cluster::ClusterMap;
-use gridiron_shared::{Error, NodeId, Result, Table};
+use gridiron_shared::{NodeId, Result, ShardId, Table};
 use gridiron_store::ReadView;
 
 use super::{Running, Transaction};
-use crate::messages::Request;
+use crate::messages::{Pin, Request};
+use crate::node::unavailable;
 
 /// Keeps the row versions of one moment from being freed.
 pub struct Snapshot {
@@ -30,52 +31,68 @@ impl Snapshot {
     pub fn map(&self) -> &Arc<ClusterMap> {
         &self.map
     }
+
+    /// Fails, naming the shard, if no node that has it is up.
+    pub fn check_available(&self, shard: ShardId) -> Result<()> {
+        match self.map.placement(shard) {
+            Some(placement) if self.map.is_up(placement.primary) => Ok(()),
+            _ => Err(unavailable(&self.map, shard)),
+        }
+    }
 }
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
         let (Running { node, id: transaction }, number) = (&*self.running, self.number);
-        node.ledger().unpin(*transaction, number);
+        node.unpin(*transaction, number);
         for &other in self.pinned.iter().filter(|&&other| other != node.id()) {
-            node.tell(other, Request::Unpin { transaction: *transaction, number });
+            node.tell(other, Request::Unpin(*transaction, number));
         }
     }
 }
 
-/// Says which shards an unreachable node takes with it.
-pub(super) fn naming_shards(map: &ClusterMap, node: NodeId, error: Error) -> Error {
-    let held = map.shard_ids().zip(&map.shards).filter(|(_, placement)| placement.primary == node);
-    let shards: Vec<_> = held.map(|(shard, _)| shard.to_string()).collect();
-    error.with_detail(format!("It has the only copy of shards {}.", shards.join(", ")))
+/// Each partitioned shard's reign, if its primary is up.
+fn reigns(map: &ClusterMap) -> impl Iterator<Item = Option<(NodeId, gridiron_shared::Epoch)>> {
+    map.shards.iter().map(|shard| map.is_up(shard.primary).then_some((shard.primary, shard.reign)))
 }
 
 impl Transaction {
     /// A snapshot under which these tables can be scanned until it is dropped: here, and if any is partitioned, on
-    /// every primary.
+    /// every primary that is up. It waits out a failover.
     pub async fn snapshot(&self, tables: &[Arc<Table>]) -> Result<Snapshot> {
         let (running, node) = (self.running().await?.clone(), &self.node);
         let (transaction, number) = (running.id, self.pins.fetch_add(1, Ordering::Relaxed));
-        let view =
-            ReadView { timestamp: Default::default(), transaction, statement: self.statement.load(Ordering::Relaxed) };
+        let is_written = |table: &Arc<Table>| self.progress.lock().written.contains_key(&table.id);
+        let view = ReadView {
+            transaction,
+            statement: self.statement.load(Ordering::Relaxed),
+            wrote_replicated: tables.iter().any(|table| table.is_replicated() && is_written(table)),
+            ..ReadView::default()
+        };
         let mut snapshot = Snapshot { running, number, pinned: BTreeSet::new(), view, map: node.map() };
         let partitioned = tables.iter().any(|table| !table.is_replicated());
-        let primaries =
-            |map: &ClusterMap| map.shards.iter().filter(|_| partitioned).map(|shard| shard.primary).collect::<Vec<_>>();
+        let mut retries = self.retries();
         loop {
-            let (map, expected) = (snapshot.map.clone(), primaries(&snapshot.map));
-            let readers: BTreeSet<_> = expected.iter().copied().chain([node.id()]).collect();
+            let map = node.map();
+            self.progress.lock().check_reigns(&map)?;
+            let primaries = reigns(&map).flatten().filter(|_| partitioned).map(|(primary, _)| primary);
+            let readers: BTreeSet<_> = primaries.chain([node.id()]).collect();
             snapshot.pinned.extend(&readers);
-            let pins = readers.iter().map(async |&reader| {
-                let writes = self.progress.lock().participants.get(&reader).map_or(0, |participant| participant.writes);
-                let pin =
-                    Request::Pin { transaction, number, tables: tables.iter().map(|table| table.id).collect(), writes };
-                node.try_call(reader, pin).await.map_err(|error| naming_shards(&map, reader, error.into()))?
+            let pins = readers.iter().map(|&reader| {
+                let writes = self.progress.lock().writes_on(reader);
+                let tables = tables.iter().map(|table| table.id).collect();
+                node.call(reader, Request::Pin(Pin { transaction, number, tables, writes }))
             });
-            try_join_all(pins).await?;
+            if let Some(error) = join_all(pins.collect::<Vec<_>>()).await.into_iter().find_map(Result::err) {
+                retries.after(error, &map).await?;
+                continue;
+            }
             // Each reply has moved this node's clock, and its map, up to the sender's.
-            snapshot.view.timestamp = node.ledger().now();
-            snapshot.map = node.map();
-            if primaries(&snapshot.map) == expected {
+            (snapshot.view.timestamp, snapshot.map) = {
+                let state = node.state();
+                (state.ledger.now(), state.roles.map().clone())
+            };
+            if !partitioned || reigns(&snapshot.map).eq(reigns(&map)) {
                 return self.check_tables(tables).await.map(|()| snapshot);
             }
         }

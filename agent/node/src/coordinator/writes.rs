@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::{ArrayRef, Int64Array, UInt64Array};
 use futures::{StreamExt, TryStreamExt, stream};
-use gridiron_shared::{Error, NodeId, Result, ShardId, SqlType, Table};
+use gridiron_cluster::ClusterMap;
+use gridiron_shared::{CallError, Error, NodeId, Result, ShardId, SqlType, Table};
 use gridiron_store::{Batch, Shape, shards_of};
 
-use super::snapshot::naming_shards;
-use super::{Transaction, rows, unique};
+use super::{Stake, Transaction, rows, unique};
 use crate::catalog;
 use crate::messages::{Action, Reply, Request, Write, Written, unexpected_reply};
+use crate::node::unavailable;
 use crate::participant::LITTLE_BYTES;
 
 /// Rows of a table with no key go to one shard this many at a time, so that a small insert commits in one step.
@@ -21,15 +22,6 @@ const HIDDEN_KEY_STRIPE: u64 = 256;
 
 /// Fewer values than this are copied sooner than another thread could be woken for it.
 const LITTLE_VALUES: usize = 16_384;
-
-const EVERY_NODE: &str = "Changes to the catalog and to replicated tables need every node.";
-
-/// Which of a shard's holders a write goes to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Round {
-    Primaries { in_order: bool },
-    Copies,
-}
 
 type Batches = Vec<(ShardId, Arc<Batch>)>;
 
@@ -100,14 +92,13 @@ impl Transaction {
         let routed = rows_by_shard(&shards, shard_count);
         let (little, gathered_shape) = (slice.len() * arrays.len() < LITTLE_VALUES, shape.clone());
         let gather = move |_: &_, (shard, rows): (ShardId, Vec<u32>)| {
-            Ok((shard, Arc::new(Batch::gathered(&gathered_shape, &arrays, &rows)?)))
+            Ok(((shard, Arc::new(Batch::gathered(&gathered_shape, &arrays, &rows)?)), (shard, rows)))
         };
-        let batches = self.node.spread(routed, little, gather).await?;
+        let (batches, routed): (Batches, BTreeMap<_, _>) =
+            self.node.spread(routed, little, gather).await?.into_iter().unzip();
         let refused = self.write(Action::Insert, shape, batches).await?;
-        let row = |&(shard, place): &(ShardId, u32)| {
-            (0..shards.len()).filter(|&row| shards[row] == shard).nth(place as usize)
-        };
-        Ok(refused.iter().filter_map(row).min().map(|row| slice.start + row))
+        let row = |(shard, place): &(ShardId, u32)| routed.get(shard)?.get(*place as usize);
+        Ok(refused.iter().filter_map(row).min().map(|&row| slice.start + row as usize))
     }
 
     fn take_hidden_keys(&self, table: &Table, rows: usize) -> Range<u64> {
@@ -127,8 +118,14 @@ impl Transaction {
         Ok(refused)
     }
 
-    /// Stages each batch on its shard's primary and then on its other copies. Gives the keys that were refused.
-    async fn write(&self, action: Action, shape: &Arc<Shape>, batches: Batches) -> Result<Vec<(ShardId, u32)>> {
+    /// Makes a shard a participant, though nothing is written to it.
+    pub(super) async fn enlist(&self, shard: ShardId) -> Result<()> {
+        let batches = vec![(shard, Arc::new(Batch::empty(&catalog::SHAPE)))];
+        self.write(Action::Enlist, &catalog::SHAPE, batches).await.map(drop)
+    }
+
+    /// Stages each batch on its shard's primary, waiting out a failover. Gives the keys that were refused.
+    async fn write(&self, action: Action, shape: &Arc<Shape>, mut batches: Batches) -> Result<Vec<(ShardId, u32)>> {
         self.running().await?;
         let bytes: usize = batches.iter().map(|(_, batch)| batch.size_bytes()).sum();
         let is_first = {
@@ -138,59 +135,59 @@ impl Transaction {
         };
         // Writers that take their shards in one order cannot deadlock, so of rivals for the same rows all but one
         // learn that the key is taken. Only the rest of a load, which has the most to gain, is written all at once.
-        let round = Round::Primaries { in_order: is_first || bytes < LITTLE_BYTES };
-        let mut unwritten = batches.clone();
-        while !unwritten.is_empty() {
-            let written = self.write_to(action, shape, &unwritten, round).await?;
-            if !written.refused.is_empty() {
-                return Ok(written.refused);
+        let in_order = is_first || bytes < LITTLE_BYTES;
+        let mut retries = self.retries();
+        while !batches.is_empty() {
+            let map = self.node.map();
+            self.progress.lock().check_reigns(&map)?;
+            let mut by_node = BTreeMap::<NodeId, Vec<_>>::new();
+            for (shard, batch) in &batches {
+                let placement = map.placement(*shard).filter(|placement| map.is_up(placement.primary));
+                let Some(placement) = placement else {
+                    return Err(self.node.ready().await.err().unwrap_or_else(|| unavailable(&map, *shard)));
+                };
+                by_node.entry(placement.primary).or_default().push((*shard, placement.reign, batch.clone()));
             }
-            unwritten.retain(|(shard, _)| written.moved.contains(shard));
+            let (transaction, statement) = (self.running().await?.id, self.statement.load(Ordering::Relaxed));
+            let calls = by_node.into_iter().map(|(node, batches)| {
+                self.write_to(node, Write { transaction, statement, action, in_order, shape: shape.clone(), batches })
+            });
+            let calls = stream::iter(calls.collect::<Vec<_>>()).buffered(if in_order { 1 } else { map.members.len() });
+            let replies: Vec<_> = calls.try_collect().await?;
+            let refused: Vec<_> = replies.iter().flat_map(|(written, _)| &written.refused).copied().collect();
+            if !refused.is_empty() {
+                return Ok(refused);
+            }
+            batches.retain(|(shard, _)| replies.iter().any(|(written, _)| written.moved.contains(shard)));
+            if let Some(unreached) = replies.into_iter().find_map(|(_, unreached)| unreached) {
+                retries.after(unreached, &map).await?;
+            }
         }
-        // A shard's holders cannot change while its primary has staged writes, and its reply brought its map.
-        match self.write_to(action, shape, &batches, Round::Copies).await? {
-            Written { moved, refused } if moved.is_empty() && refused.is_empty() => Ok(refused),
-            _ => Err(Error::internal("a copy refused what its primary accepted")),
-        }
+        Ok(Vec::new())
     }
 
-    async fn write_to(&self, action: Action, shape: &Arc<Shape>, batches: &Batches, round: Round) -> Result<Written> {
-        let (map, transaction) = (self.node.map(), self.running().await?.id);
-        let statement = self.statement.load(Ordering::Relaxed);
-        let in_order = round == Round::Primaries { in_order: true };
-        let mut by_node = BTreeMap::<NodeId, Batches>::new();
-        for (shard, batch) in batches {
-            let holders = map.placement(*shard).into_iter().flat_map(|placement| placement.holders());
-            for (_, node) in holders.enumerate().filter(|(place, _)| (*place > 0) == (round == Round::Copies)) {
-                by_node.entry(node).or_default().push((*shard, batch.clone()));
-            }
+    /// Where the node could not be reached and the write can have had no effect, all its shards count as moved, and
+    /// the cause comes with them.
+    async fn write_to(&self, primary: NodeId, write: Write) -> Result<(Written, Option<Error>)> {
+        let reigns: Vec<_> = write.batches.iter().map(|(shard, reign, _)| (*shard, *reign)).collect();
+        let have_ended = |map: &ClusterMap| {
+            reigns.iter().all(|&(shard, reign)| map.placement(shard).is_some_and(|placement| placement.reign != reign))
+        };
+        let unwritten = || Written { moved: reigns.iter().map(|(shard, _)| *shard).collect(), refused: Vec::new() };
+        // Listed before it is asked, so that a rollback reaches it whatever becomes of this call.
+        self.progress.lock().asked.insert(primary);
+        let written = match self.node.try_call(primary, Request::Write(write)).await {
+            Ok(Ok(Reply::Written(written))) => written,
+            Ok(Ok(_)) => return Err(unexpected_reply()),
+            Err(CallError::NeverSent(cause)) => return Ok((unwritten(), Some(cause))),
+            _ if have_ended(&self.node.map()) => return Ok((unwritten(), None)),
+            Ok(Err(cause)) | Err(CallError::OutcomeUnknown(cause)) => return Err(cause),
+        };
+        let stakes = &mut self.progress.lock().stakes;
+        for &(shard, reign) in reigns.iter().filter(|(shard, _)| !written.moved.contains(shard)) {
+            stakes.entry(shard).or_insert(Stake { primary, reign, writes: 0 }).writes += 1;
         }
-        let calls = by_node.into_iter().map(async |(node, batches)| {
-            let shards: Vec<_> = batches.iter().map(|(shard, _)| *shard).collect();
-            // Listed before it is asked, so that a rollback reaches it whatever becomes of this call.
-            self.progress.lock().participants.entry(node).or_default();
-            let request =
-                Request::Write(Write { transaction, statement, action, in_order, shape: shape.clone(), batches });
-            let reply = self.node.try_call(node, request).await.map_err(|error| match shards[..] {
-                [ShardId::REPLICATED] => Error::from(error).with_detail(EVERY_NODE),
-                _ => naming_shards(&map, node, error.into()),
-            })?;
-            let Reply::Written(written) = reply? else { return Err(unexpected_reply()) };
-            let mut progress = self.progress.lock();
-            let participant = progress.participants.entry(node).or_default();
-            participant.writes += 1;
-            participant.shards.extend(shards.into_iter().filter(|shard| !written.moved.contains(shard)));
-            Ok(written)
-        });
-        let replies =
-            stream::iter(calls.collect::<Vec<_>>()).buffer_unordered(if in_order { 1 } else { map.members.len() });
-        replies
-            .try_fold(Written::default(), async |mut all, written| {
-                all.moved.extend(written.moved);
-                all.refused.extend(written.refused);
-                Ok(all)
-            })
-            .await
+        Ok((written, None))
     }
 }
 

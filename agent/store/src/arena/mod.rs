@@ -7,19 +7,22 @@
 
 mod bounds;
 mod segment;
+mod shelf;
 mod writer;
 
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use gridiron_shared::{Result, ShardId};
+use gridiron_shared::{Epoch, Error, Result, ShardId};
 use rkyv::vec::{ArchivedVec, VecResolver};
 use rkyv::{Archive, Deserialize, Place, Serialize, rancor};
 pub use segment::Segment;
+use shelf::Damage;
+pub use shelf::Shelf;
 pub use writer::write;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::files::{FileSystem, Magic, after_header, could_not, damaged, take_u64};
+use crate::files::{Magic, damaged, header, take_u64};
 
 const MAGIC: &Magic = b"GRIDAREN";
 const ALIGNMENT: usize = 64;
@@ -78,42 +81,57 @@ fn checksum(buffers: &[impl AsRef<[u8]>]) -> u64 {
     hasher.digest()
 }
 
-/// An arena's number within its shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub struct ArenaId(pub u64);
+/// Names an arena on every node that has it: the run of the node that wrote it, and a count within that run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct ArenaId {
+    run: Epoch,
+    number: u64,
+}
 
 impl ArenaId {
     pub fn path(self, shard: ShardId) -> String {
-        format!("{}/{shard}-{}.arena", crate::shard::DIRECTORY, self.0)
+        format!("{}/{shard}-{}-{}.arena", crate::kept::DIRECTORY, self.run, self.number)
     }
 }
 
 pub struct Arena {
     pub id: ArenaId,
     pub bytes: Bytes,
-    path: String,
-    directories: OnceLock<Result<Vec<Arc<Directory>>>>,
+    shard: ShardId,
+    damage: Arc<Damage>,
+    directories: OnceLock<Result<Vec<Arc<Directory>>, String>>,
 }
 
 impl Arena {
-    pub fn open(files: &dyn FileSystem, shard: ShardId, id: ArenaId) -> Result<Arc<Arena>> {
-        let path = id.path(shard);
-        let bytes = files.map(&path).map_err(could_not("open", &path))?;
-        Ok(Arc::new(Arena { id, bytes, path, directories: OnceLock::new() }))
+    fn damaged(&self, what: impl std::fmt::Display) -> Error {
+        self.damage.note(self.shard, self.id, damaged(&self.id.path(self.shard), what))
+    }
+
+    fn directories(&self) -> Result<&[Arc<Directory>]> {
+        self.directories.get_or_init(|| self.read_directories()).as_deref().map_err(|what| self.damaged(what))
     }
 
     fn directory(&self, segment: usize) -> Result<&Arc<Directory>> {
-        let directories = self.directories.get_or_init(|| self.read_directories()).as_ref().map_err(Clone::clone)?;
-        directories.get(segment).ok_or_else(|| damaged(&self.path, "a segment is missing"))
+        self.directories()?.get(segment).ok_or_else(|| self.damaged("a segment is missing"))
     }
 
-    fn read_directories(&self) -> Result<Vec<Arc<Directory>>> {
-        after_header(&self.path, &self.bytes, MAGIC)?;
-        let archive = self.checked_archive().ok_or_else(|| damaged(&self.path, "its directory fails its checksum"))?;
+    fn read_directories(&self) -> Result<Vec<Arc<Directory>>, String> {
+        if !self.bytes.starts_with(&header(MAGIC)) {
+            return Err("its header is wrong".into());
+        }
+        let archive = self.checked_archive().ok_or("its directory fails its checksum")?;
         let directories = rkyv::access::<ArchivedRoot, rancor::Error>(archive)
             .and_then(|root| rkyv::deserialize::<Vec<Directory>, _>(&root.segments))
-            .map_err(|cause| damaged(&self.path, cause))?;
+            .map_err(|cause| cause.to_string())?;
         Ok(directories.into_iter().map(Arc::new).collect())
+    }
+
+    /// Checks every chunk, and gives a checksum of them all.
+    fn check(&self) -> Result<u64> {
+        let mut chunks =
+            self.directories()?.iter().flat_map(|directory| directory.chunks.iter().chain(&directory.index));
+        chunks.try_for_each(|chunk| self.read(chunk).map(drop))?;
+        Ok(xxh3_64(&self.bytes[self.bytes.len() - TRAILER_BYTES..]))
     }
 
     fn checked_archive(&self) -> Option<&[u8]> {
@@ -133,6 +151,6 @@ impl Arena {
         let buffers = (start <= self.bytes.len()).then(|| ranges.map(|range| self.bytes.slice(range)));
         buffers
             .filter(|buffers| checksum(buffers) == chunk.checksum)
-            .ok_or_else(|| damaged(&self.path, format_args!("the chunk at byte {} fails its checksum", chunk.start)))
+            .ok_or_else(|| self.damaged(format_args!("the chunk at byte {} fails its checksum", chunk.start)))
     }
 }

@@ -8,7 +8,6 @@ use gridiron_shared::Result;
 
 use super::{Arena, Directory, PAGE_SLOTS};
 use crate::BLOCK_ROWS;
-use crate::files::damaged;
 use crate::rows::{Buffers, Keys, Probe, Shape, Values, index, integer};
 
 pub struct Segment {
@@ -46,6 +45,11 @@ impl Segment {
         Segment { arena, number, rows, size_bytes, shape, opened: OnceLock::new(), key_range: OnceLock::new() }
     }
 
+    /// The same segment in a mended copy of its arena.
+    pub fn within(&self, arena: Arc<Arena>) -> Segment {
+        Segment::new(arena, self.number, self.shape.clone(), self.rows, self.size_bytes)
+    }
+
     fn blocks(&self) -> usize {
         self.rows.div_ceil(BLOCK_ROWS)
     }
@@ -55,7 +59,7 @@ impl Segment {
             let directory = self.arena.directory(self.number)?.clone();
             let expected = (self.shape.table.0, self.rows, self.shape.columns.len() * (self.blocks() + 2));
             if (directory.table, directory.rows as usize, directory.chunks.len()) != expected {
-                return Err(damaged(&self.arena.path, "it holds other rows than its shard expects"));
+                return Err(self.arena.damaged("it holds other rows than its shard expects"));
             }
             Ok(Opened {
                 arrays: empty_cells(directory.chunks.len()),
@@ -72,9 +76,7 @@ impl Segment {
             let buffers = self.arena.read(&opened.directory.chunks[chunk])?;
             // An empty `Bytes` may point anywhere, and Arrow wants even no bytes aligned.
             let buffers = buffers.map(|bytes| if bytes.is_empty() { Buffer::default() } else { Buffer::from(bytes) });
-            Buffers(buffers)
-                .into_array(&self.shape.columns[column], rows)
-                .map_err(|cause| damaged(&self.arena.path, cause))
+            Buffers(buffers).into_array(&self.shape.columns[column], rows).map_err(|cause| self.arena.damaged(cause))
         })
     }
 

@@ -8,21 +8,16 @@ use gridiron_shared::{Result, ShardId};
 use rkyv::ser::writer::IoWriter;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ALIGNMENT, Arena, ArenaId, Chunk, Directory, MAGIC, PAGE_SLOTS, Root, Segment, Written, bounds, checksum};
-use crate::files::{File, FileSystem, header, write_whole};
+use super::{ALIGNMENT, Chunk, Directory, MAGIC, PAGE_SLOTS, Root, Segment, Shelf, Written, bounds, checksum};
+use crate::files::{File, header, write_whole};
 use crate::rows::{Batch, Shape, index};
 
 const BUFFER_BYTES: usize = 512 << 10;
 
 /// Makes a durable arena with a segment for each batch, and maps it.
-pub fn write(
-    files: &dyn FileSystem,
-    shard: ShardId,
-    id: ArenaId,
-    batches: &[(&Arc<Shape>, &Batch)],
-) -> Result<Vec<Arc<Segment>>> {
-    let mut sizes = Vec::new();
-    write_whole(files, &id.path(shard), |file| {
+pub fn write(shelf: &Shelf, shard: ShardId, batches: &[(&Arc<Shape>, &Batch)]) -> Result<Vec<Arc<Segment>>> {
+    let (id, mut sizes) = (shelf.new_id(), Vec::new());
+    write_whole(&*shelf.files, &id.path(shard), |file| {
         let mut output = Output { file, buffer: Vec::with_capacity(2 * BUFFER_BYTES), flushed: 0 };
         output.put(&header(MAGIC))?;
         let mut segments = Vec::new();
@@ -33,7 +28,7 @@ pub fn write(
         }
         output.finish(segments)
     })?;
-    let arena = Arena::open(files, shard, id)?;
+    let arena = shelf.open(shard, id)?;
     let segment = |(number, ((shape, batch), size)): (usize, (&(&Arc<Shape>, &Batch), usize))| {
         Arc::new(Segment::new(arena.clone(), number, Arc::clone(shape), batch.len(), size))
     };

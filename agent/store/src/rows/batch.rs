@@ -33,7 +33,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub(crate) fn empty(shape: &Shape) -> Batch {
+    pub fn empty(shape: &Shape) -> Batch {
         Batch { columns: shape.columns.iter().map(|sql_type| Column::new(Layout::of(sql_type))).collect() }
     }
 

@@ -1,49 +1,43 @@
 //! One shard: its committed partitions, the transactions that are writing to it, and the outcomes that it is home to.
 //!
-//! Writes are staged in memory and logged only when prepared. From there on a shard changes through [`Shard::apply`]
-//! alone, whether the entry is new or replayed.
+//! Writes are staged in memory on the primary, and logged only when prepared. From there on a shard changes through
+//! [`Shard::apply`] alone, whether the change is new, replayed or another node's.
 
-mod checkpoint;
-mod rewrite;
+pub mod rewrite;
 mod staging;
 mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use checkpoint::{Kept, last_arena, list, manifest_path, shard_of_file, sweep};
-use gridiron_shared::{Epoch, Error, Result, ShardId, TableId, Timestamp, TransactionId, Vote};
+use gridiron_shared::{Error, Result, ShardId, TableId, Timestamp, TransactionId, Vote};
 use serde::{Deserialize, Serialize};
-pub use staging::Staging;
-pub use stored::{Loader, Manifest, StoredWrites};
+pub use staging::{OwnWrites, Staging};
+pub use stored::{Loader, StoredWrites};
 
-use crate::partition::{Body, Partition};
+use crate::arena::{Arena, ArenaId};
+use crate::partition::{Body, Partition, Run};
 use crate::rows::{Probe, Shape};
 
-pub const DIRECTORY: &str = "shards";
-
-/// A commit that its home shard remembers until the other participants have it on disk.
+/// A commit that its home shard remembers until its coordinator has heard and the other participants have it on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     pub at: Timestamp,
     pub participants: Vec<ShardId>,
 }
 
-/// One step in a shard's history.
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    pub shard: ShardId,
-    pub epoch: Epoch,
-    pub index: u64,
-    pub change: Change,
-}
-
 #[derive(Serialize, Deserialize)]
 pub enum Change {
     Prepare { transaction: TransactionId, vote: Vote, writes: Vec<StoredWrites> },
-    Commit { transaction: TransactionId, outcome: Outcome },
+    Commit { transaction: TransactionId, at: Timestamp },
     Abort { transaction: TransactionId },
+    Remember { transaction: TransactionId, outcome: Outcome },
     Forget { transactions: Vec<TransactionId> },
+}
+
+/// The arenas that hold these partitions' segments.
+pub fn arenas<'a>(partitions: impl Iterator<Item = &'a Partition>) -> BTreeSet<ArenaId> {
+    partitions.flat_map(|partition| &partition.runs).filter_map(Run::segment).map(|segment| segment.arena.id).collect()
 }
 
 /// What one transaction has done to one table.
@@ -65,7 +59,7 @@ impl Writes {
 pub struct Pending {
     tables: BTreeMap<TableId, Writes>,
     pub vote: Option<Vote>,
-    /// Set once its commit is in the log. It is published when that is durable.
+    /// Set once its commit is in the log. The home publishes it when every copy has that on disk.
     committed: Option<Timestamp>,
 }
 
@@ -74,17 +68,18 @@ impl Pending {
         self.tables.keys().copied()
     }
 
-    fn partitions(&self) -> impl Iterator<Item = &Partition> {
+    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
         self.tables.values().map(|writes| &writes.added)
+    }
+
+    pub fn partitions_mut(&mut self) -> impl Iterator<Item = &mut Partition> {
+        self.tables.values_mut().map(|writes| &mut writes.added)
     }
 }
 
 #[derive(Default)]
 pub struct Shard {
     pub id: ShardId,
-    pub epoch: Epoch,
-    /// The index of the last entry applied.
-    pub index: u64,
     pub partitions: BTreeMap<TableId, Partition>,
     pub pending: BTreeMap<TransactionId, Pending>,
     pub outcomes: BTreeMap<TransactionId, Outcome>,
@@ -95,38 +90,53 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn empty(id: ShardId) -> Shard {
-        Shard { id, ..Shard::default() }
-    }
-
-    /// Applies the shard's next entry. Writes that are not staged here, as in a replay, are loaded from it.
-    pub fn apply(&mut self, entry: Entry, loader: &mut Loader) -> Result<()> {
-        if entry.index != self.index + 1 {
-            let (shard, index) = (self.id, self.index);
-            return Err(crate::files::damaged(
-                crate::log::DIRECTORY,
-                format_args!("shard {shard} has a gap after entry {index}"),
-            ));
-        }
-        (self.epoch, self.index) = (entry.epoch, entry.index);
-        match entry.change {
+    /// Writes that are not staged here, as in a replay, are loaded from the change.
+    pub fn apply(&mut self, change: Change, loader: &mut Loader) -> Result<()> {
+        match change {
             Change::Prepare { transaction, vote, writes } => match self.pending.get_mut(&transaction) {
                 Some(pending) => pending.vote = Some(vote),
                 None => _ = self.pending.insert(transaction, loader.pending(self.id, vote, writes)?),
             },
-            Change::Commit { transaction, outcome } => {
+            Change::Commit { transaction, at } => {
                 let pending = self.pending.get_mut(&transaction);
-                pending.ok_or_else(|| Error::internal("a commit has no prepare"))?.committed = Some(outcome.at);
-                if !outcome.participants.is_empty() {
-                    self.outcomes.insert(transaction, outcome);
-                }
+                pending.ok_or_else(|| Error::internal("a commit has no prepare"))?.committed = Some(at);
             }
             Change::Abort { transaction } => self.discard(transaction),
+            Change::Remember { transaction, outcome } => _ = self.outcomes.insert(transaction, outcome),
             Change::Forget { transactions } => {
                 transactions.iter().for_each(|transaction| _ = self.outcomes.remove(transaction))
             }
         }
         Ok(())
+    }
+
+    /// Applies the changes of an entry that is already decided, and gives the tables to which it commits.
+    pub fn replay(&mut self, changes: &[u8], loader: &mut Loader) -> Result<Vec<TableId>> {
+        let mut tables = Vec::new();
+        for change in postcard::from_bytes::<Vec<Change>>(changes).map_err(Error::internal)? {
+            let committed = if let Change::Commit { transaction, .. } = change { Some(transaction) } else { None };
+            self.apply(change, loader)?;
+            if let Some(transaction) = committed {
+                tables.extend(self.pending[&transaction].table_ids());
+                self.publish(transaction)?;
+            }
+        }
+        Ok(tables)
+    }
+
+    /// The arenas of the transactions that have not ended.
+    pub fn pending_arenas(&self) -> BTreeSet<ArenaId> {
+        arenas(self.pending.values().flat_map(Pending::partitions))
+    }
+
+    /// Reads the segments of an arena from its mended copy from now on.
+    pub fn remap(&mut self, arena: &Arc<Arena>) {
+        let pending = self.pending.values_mut().flat_map(Pending::partitions_mut);
+        for run in self.partitions.values_mut().chain(pending).flat_map(|partition| &mut partition.runs) {
+            if let Some(segment) = run.segment().filter(|segment| segment.arena.id == arena.id) {
+                run.body = Body::Mapped(Arc::new(segment.within(arena.clone())));
+            }
+        }
     }
 
     pub fn discard(&mut self, transaction: TransactionId) {

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use gridiron_shared::{Result, ShardId};
 use roaring::RoaringBitmap;
 
-use crate::arena::{self, ArenaId, Segment};
-use crate::files::FileSystem;
+use crate::arena::{self, ArenaId, Segment, Shelf};
 use crate::partition::{Body, MAX_RUN_BYTES, Partition, Run};
 use crate::rows::{Batch, Shape, index};
 
@@ -107,12 +106,7 @@ fn plan_partition(partition: &Partition, must_go: impl Fn(&Run) -> bool) -> Vec<
 }
 
 /// Writes the arenas. Gives each rewrite with its segment, or with none if it kept no row.
-pub fn run(
-    files: &dyn FileSystem,
-    shard: ShardId,
-    next_arena: &mut ArenaId,
-    rewrites: Vec<Rewrite>,
-) -> Result<Vec<(Rewrite, Option<Arc<Segment>>)>> {
+pub fn run(shelf: &Shelf, shard: ShardId, rewrites: Vec<Rewrite>) -> Result<Vec<(Rewrite, Option<Arc<Segment>>)>> {
     let (mut done, mut groups) = (Vec::new(), Vec::new());
     let (mut shared, mut shared_bytes) = (Vec::new(), 0);
     for rewrite in rewrites {
@@ -131,19 +125,28 @@ pub fn run(
     }
     groups.extend(Some(shared).filter(|shared| !shared.is_empty()));
     for group in groups {
-        next_arena.0 += 1;
-        let segments = write_group(files, shard, *next_arena, &group)?;
+        let segments = write_group(shelf, shard, &group)?;
         done.extend(group.into_iter().zip(segments.into_iter().map(Some)));
     }
     Ok(done)
 }
 
-fn write_group(files: &dyn FileSystem, shard: ShardId, id: ArenaId, group: &[Rewrite]) -> Result<Vec<Arc<Segment>>> {
+fn write_group(shelf: &Shelf, shard: ShardId, group: &[Rewrite]) -> Result<Vec<Arc<Segment>>> {
     if let [rewrite] = group
         && let Some(Body::Memory(rows)) = rewrite.sole_source()
     {
-        return arena::write(files, shard, id, &[(&rewrite.shape, rows.read().batch())]);
+        return arena::write(shelf, shard, &[(&rewrite.shape, rows.read().batch())]);
     }
     let copies = group.iter().map(Rewrite::copy).collect::<Result<Vec<_>>>()?;
-    arena::write(files, shard, id, &group.iter().map(|rewrite| &rewrite.shape).zip(&copies).collect::<Vec<_>>())
+    arena::write(shelf, shard, &group.iter().map(|rewrite| &rewrite.shape).zip(&copies).collect::<Vec<_>>())
+}
+
+/// Puts the segments that [`run`] wrote in the place of their sources.
+pub fn swap_in<'a>(written: &[(Rewrite, Option<Arc<Segment>>)], partitions: impl Iterator<Item = &'a mut Partition>) {
+    let mut partitions: BTreeMap<_, _> = partitions.map(|partition| (partition.shape.table, partition)).collect();
+    for (rewrite, segment) in written {
+        if let Some(partition) = partitions.get_mut(&rewrite.shape.table) {
+            partition.replace(&rewrite.sources, segment.as_ref());
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use gridiron_shared::{Epoch, Error, Result, TableId, Timestamp, TransactionId};
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::{Shard, Writes};
 use crate::partition::{Found, Partition};
@@ -26,6 +27,32 @@ pub enum Staging {
 /// A writer's statements are stamped as commits are, so that one rule hides the later ones.
 fn stamp(statement: u32) -> Timestamp {
     Timestamp { epoch: Epoch(0), counter: u64::from(statement) + 1 }
+}
+
+fn before(statement: u32) -> Timestamp {
+    Timestamp { epoch: Epoch(0), counter: u64::from(statement) }
+}
+
+/// One transaction's uncommitted writes to a table, for a scan on another copy of the shard.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OwnWrites {
+    shape: Arc<Shape>,
+    added: Vec<Batch>,
+    removed: Vec<Batch>,
+}
+
+impl OwnWrites {
+    pub fn size_bytes(&self) -> usize {
+        self.added.iter().chain(&self.removed).map(Batch::size_bytes).sum()
+    }
+
+    fn staged(&self) -> Result<Writes> {
+        let mut writes = Writes::new(&self.shape);
+        for (partition, batches) in [(&mut writes.added, &self.added), (&mut writes.removed, &self.removed)] {
+            batches.iter().try_for_each(|batch| partition.append_checked(batch, Timestamp::default()))?;
+        }
+        Ok(writes)
+    }
 }
 
 fn places(found: Vec<Found>) -> RoaringBitmap {
@@ -116,9 +143,26 @@ impl Shard {
         Ok(repeated.map_or(Staging::Done, |place| Staging::Refused(rows[place as usize])))
     }
 
-    pub fn scan(&self, table: TableId, view: &ReadView) -> Result<Vec<Piece>> {
-        let own = self.writes(view.transaction, table);
-        let before_statement = Timestamp { counter: stamp(view.statement).counter - 1, ..stamp(0) };
+    /// What the view's transaction had written to the table before the view's statement.
+    pub fn own_writes(&self, table: TableId, view: &ReadView) -> Result<Option<OwnWrites>> {
+        let rows = |partition: &Partition| {
+            let batches = partition.runs.iter().map(|run| {
+                let mut batch = Batch::empty(&partition.shape);
+                run.copy_into(&mut batch, &partition.shape, &run.hidden(before(view.statement))).map(|()| batch)
+            });
+            batches.collect::<Result<_>>()
+        };
+        let own = self.writes(view.transaction, table).map(|Writes { added, removed }| {
+            Ok(OwnWrites { shape: added.shape.clone(), added: rows(added)?, removed: rows(removed)? })
+        });
+        own.transpose()
+    }
+
+    /// `fetched` stands in for the transaction's writes where they are staged on another node.
+    pub fn scan(&self, table: TableId, view: &ReadView, fetched: Option<&OwnWrites>) -> Result<Vec<Piece>> {
+        let fetched = fetched.map(OwnWrites::staged).transpose()?;
+        let own = fetched.as_ref().or_else(|| self.writes(view.transaction, table));
+        let before_statement = before(view.statement);
         let mut pieces = Vec::new();
         if let Some(partition) = self.partitions.get(&table) {
             let mut hidden: Vec<_> = partition.runs.iter().map(|run| run.hidden(view.timestamp)).collect();

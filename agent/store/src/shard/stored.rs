@@ -1,21 +1,17 @@
 //! A shard's state as the log and its manifest spell it, and the way back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gridiron_shared::{Epoch, Result, ShardId, Timestamp, TransactionId};
+use bytes::Bytes;
+use gridiron_shared::{Error, Result, ShardId, Timestamp, TransactionId};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Outcome, Pending, Shard, Vote, Writes};
-use crate::arena::{Arena, ArenaId, Segment};
-use crate::files::{FileSystem, Magic, after_header, damaged, header, take_u64};
-use crate::log::Position;
+use crate::arena::{Arena, ArenaId, Segment, Shelf};
 use crate::partition::{Partition, Run};
 use crate::rows::{Batch, Shape};
-
-const MAGIC: &Magic = b"GRIDMANI";
 
 #[derive(Serialize, Deserialize)]
 enum StoredRun {
@@ -24,7 +20,7 @@ enum StoredRun {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct StoredPartition {
+struct StoredPartition {
     shape: Arc<Shape>,
     runs: Vec<StoredRun>,
 }
@@ -36,42 +32,31 @@ pub struct StoredWrites {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct StoredPending {
+struct StoredPending {
     transaction: TransactionId,
     vote: Vote,
     committed: Option<Timestamp>,
     writes: Vec<StoredWrites>,
 }
 
-/// A shard as of one place in the log.
+/// All of a shard that outlives a restart.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Manifest {
-    /// This node's log before here is in the manifest.
-    pub position: Position,
-    pub epoch: Epoch,
-    pub index: u64,
-    pub partitions: Vec<StoredPartition>,
-    pub prepared: Vec<StoredPending>,
-    pub outcomes: BTreeMap<TransactionId, Outcome>,
+pub struct Contents {
+    partitions: Vec<StoredPartition>,
+    prepared: Vec<StoredPending>,
+    outcomes: BTreeMap<TransactionId, Outcome>,
 }
 
-impl Manifest {
-    pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(self).expect("a manifest has only plain data");
-        [header(MAGIC), xxh3_64(&body).to_le_bytes().into(), body].concat()
-    }
-
-    pub fn decode(path: &str, bytes: &[u8]) -> Result<Manifest> {
-        let mut body = after_header(path, bytes, MAGIC)?;
-        if take_u64(&mut body) != Some(xxh3_64(body)) {
-            return Err(damaged(path, "it fails its checksum"));
-        }
-        postcard::from_bytes(body).map_err(|cause| damaged(path, cause))
+impl Contents {
+    /// Adds the committed rows, and encodes the whole.
+    pub fn with<'a>(mut self, partitions: impl Iterator<Item = &'a Partition>) -> Result<Bytes> {
+        self.partitions = partitions.map(Partition::stored).collect::<Result<_>>()?;
+        Ok(postcard::to_stdvec(&self).map_err(Error::internal)?.into())
     }
 }
 
 impl Partition {
-    pub(super) fn stored(&self) -> Result<StoredPartition> {
+    fn stored(&self) -> Result<StoredPartition> {
         let stored = |run: &Run| match run.segment() {
             None => run.live_batch(&self.shape).map(StoredRun::Inline),
             Some(segment) => Ok(StoredRun::Segment {
@@ -95,32 +80,37 @@ impl Pending {
 }
 
 impl Shard {
-    pub(super) fn stored_prepared(&self) -> Result<Vec<StoredPending>> {
-        let prepared = self.pending.iter().filter_map(|(id, pending)| Some((*id, pending.vote?, pending)));
-        prepared
-            .map(|(transaction, vote, pending)| {
-                Ok(StoredPending { transaction, vote, committed: pending.committed, writes: pending.stored_writes()? })
-            })
-            .collect()
+    /// The prepared transactions and the outcomes, with the arenas that those need.
+    pub fn stored_transactions(&self) -> Result<(Contents, BTreeSet<ArenaId>)> {
+        let prepared = || self.pending.iter().filter_map(|(id, pending)| Some((*id, pending.vote?, pending)));
+        let stored = prepared().map(|(transaction, vote, pending)| {
+            Ok(StoredPending { transaction, vote, committed: pending.committed, writes: pending.stored_writes()? })
+        });
+        let contents = Contents {
+            partitions: Vec::new(),
+            prepared: stored.collect::<Result<_>>()?,
+            outcomes: self.outcomes.clone(),
+        };
+        Ok((contents, super::arenas(prepared().flat_map(|(.., pending)| pending.partitions()))))
     }
 }
 
 /// Brings stored state to life, mapping each arena once.
 pub struct Loader<'a> {
-    files: &'a dyn FileSystem,
-    arenas: HashMap<(ShardId, u64), Arc<Arena>>,
+    shelf: &'a Shelf,
+    arenas: BTreeMap<ArenaId, Arc<Arena>>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(files: &'a dyn FileSystem) -> Self {
-        Loader { files, arenas: HashMap::new() }
+    pub fn new(shelf: &'a Shelf) -> Self {
+        Loader { shelf, arenas: BTreeMap::new() }
     }
 
     fn arena(&mut self, shard: ShardId, id: ArenaId) -> Result<Arc<Arena>> {
-        if !self.arenas.contains_key(&(shard, id.0)) {
-            self.arenas.insert((shard, id.0), Arena::open(self.files, shard, id)?);
+        if !self.arenas.contains_key(&id) {
+            self.arenas.insert(id, self.shelf.open(shard, id)?);
         }
-        Ok(self.arenas[&(shard, id.0)].clone())
+        Ok(self.arenas[&id].clone())
     }
 
     fn partition(&mut self, shard: ShardId, stored: StoredPartition) -> Result<Partition> {
@@ -147,9 +137,13 @@ impl<'a> Loader<'a> {
         Ok(pending)
     }
 
-    pub fn shard(&mut self, id: ShardId, manifest: Manifest) -> Result<Shard> {
-        let Manifest { epoch, index, partitions, prepared, outcomes, position: _ } = manifest;
-        let mut shard = Shard { id, epoch, index, outcomes, ..Shard::default() };
+    /// `contents` are those of an image, and empty for a new shard.
+    pub fn shard(&mut self, id: ShardId, contents: &[u8]) -> Result<Shard> {
+        let Contents { partitions, prepared, outcomes } = match contents {
+            [] => Contents::default(),
+            _ => postcard::from_bytes(contents).map_err(Error::internal)?,
+        };
+        let mut shard = Shard { id, outcomes, ..Shard::default() };
         for stored in partitions {
             shard.partitions.insert(stored.shape.table, self.partition(id, stored)?);
         }

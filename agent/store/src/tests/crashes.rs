@@ -4,6 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::Prepared;
 
 /// A transaction's effect: it deletes `removed` and adds `added`, on both shards.
 #[derive(Clone, Default)]
@@ -34,7 +35,11 @@ impl Model {
         match random.random_range(0..8) {
             0 => return store.checkpoint(),
             1 => return store.maintain(at(self.number)),
-            2 => return store.export(SHARDS[1], Epoch(1)).map(drop),
+            2 => {
+                return store
+                    .export(SHARDS[1], store.reigns()[&SHARDS[1]])
+                    .map(|_| store.unfollow(SHARDS[1], store.reigns()[&SHARDS[1]]));
+            }
             _ => self.number += 1,
         }
         let rows = if random.random_ratio(1, 25) { MANY } else { random.random_range(2..200) };
@@ -64,14 +69,18 @@ impl Model {
     }
 
     fn check(&mut self, store: &Store, seed: u64) -> Result<()> {
-        for id in store.prepared().keys() {
+        for Prepared { transaction: id, .. } in [store.prepared(SHARDS[0])?, store.prepared(SHARDS[1])?].concat() {
             store.end(id.sequence, self.prepared.get(&id.sequence) == Some(&true))?;
         }
         let (found, interrupted) = (store.ids_at(self.number), std::mem::take(&mut self.interrupted));
         assert!(found == self.rows || found == self.with(&interrupted), "seed {seed}");
         self.rows = found;
         for &number in &self.decided {
-            assert_eq!(store.outcome(SHARDS[0], transaction(number))?, Some(at(number)), "seed {seed}");
+            assert_eq!(
+                store.outcome(SHARDS[0], store.reigns()[&SHARDS[0]], transaction(number))?,
+                Some(at(number)),
+                "seed {seed}"
+            );
         }
         Ok(())
     }
@@ -84,7 +93,7 @@ fn a_power_cut_keeps_every_acknowledged_commit_and_no_part_of_another() {
         let (mut disk, mut model) = (simulated().0, Model::default());
         for _ in 0..10 {
             disk.fail_after(random.random_range(1..120));
-            let run: Result<()> = Store::open(disk.clone()).and_then(|store| {
+            let run: Result<()> = open(disk.clone()).and_then(|store| {
                 model.check(&store, seed)?;
                 loop {
                     model.step(&store, &mut random)?;
@@ -97,6 +106,6 @@ fn a_power_cut_keeps_every_acknowledged_commit_and_no_part_of_another() {
             }
         }
         disk.fail_after(0);
-        model.check(&Store::open(disk).unwrap(), seed).unwrap();
+        model.check(&open(disk).unwrap(), seed).unwrap();
     }
 }

@@ -10,7 +10,7 @@ fn path_ending(disk: &SimulatedDisk, ending: &str) -> String {
 
 /// Opens the store, reads every row, and looks for every key.
 fn read_all(disk: &Arc<SimulatedDisk>) -> Result<BTreeSet<i64>> {
-    let store = Store::open(disk.clone())?;
+    let store = open(disk.clone())?;
     let pieces = store.pieces(&view(9))?;
     let found = ids(&pieces)?;
     for id in &found {
@@ -28,7 +28,7 @@ fn a_changed_byte_in_any_file_is_caught_or_harmless() {
     store.commit(2, false, 12..16);
     store.commit(3, false, 16..20);
     store.close().unwrap();
-    drop(Store::open(disk.clone()).unwrap());
+    drop(open(disk.clone()).unwrap());
     for path in disk.paths() {
         let (original, mut caught) = (disk.map(&path).unwrap(), 0);
         for place in 0..original.len() {
@@ -36,7 +36,9 @@ fn a_changed_byte_in_any_file_is_caught_or_harmless() {
             match read_all(&disk) {
                 Ok(found) => assert_eq!(found, (0..20).collect(), "{path} at {place}"),
                 Err(error) => {
-                    assert_eq!(error.state, SqlState::DATA_CORRUPTED, "{path} at {place}: {error}");
+                    let is_version = path == "store" && place >= 8;
+                    let expected = if is_version { SqlState::FEATURE_NOT_SUPPORTED } else { SqlState::DATA_CORRUPTED };
+                    assert_eq!(error.state, expected, "{path} at {place}: {error}");
                     caught += 1;
                 }
             }
@@ -69,7 +71,7 @@ fn a_log_with_rows_is_never_taken_for_a_new_store() {
     let (disk, store) = simulated();
     store.commit(1, false, 0..12);
     disk.remove("store").unwrap();
-    assert_eq!(Store::open(disk).err().unwrap().state, SqlState::DATA_CORRUPTED);
+    assert_eq!(open(disk).err().unwrap().state, SqlState::DATA_CORRUPTED);
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn a_damaged_segment_does_not_keep_the_log_from_being_trimmed() {
     store.commit(1, false, 0..12);
     store.checkpoint().unwrap();
     disk.edit(&path_ending(&disk, ".arena"), |bytes| bytes[64] ^= 1);
-    let store = Store::open(disk.clone()).unwrap();
+    let store = open(disk.clone()).unwrap();
     store.commit(2, false, 12..24);
     let log = path_ending(&disk, ".log");
     store.checkpoint().unwrap();
@@ -113,6 +115,6 @@ fn a_failed_sync_is_never_tried_again() {
     disk.fail_after(2);
     assert!(store.vote(2, true).is_err());
     disk.fail_after(0);
-    assert!(store.failure().is_some() && store.sync().is_err() && store.checkpoint().is_err());
+    assert!(store.failure().is_some() && store.close().is_err() && store.checkpoint().is_err());
     assert_eq!(store.ids_at(9), [0, 1].into());
 }

@@ -1,5 +1,6 @@
 //! Tests of the whole store, on a table of `(id bigint PRIMARY KEY, note text)` in two shards.
 
+mod copies;
 mod crashes;
 mod damage;
 mod reading;
@@ -7,13 +8,14 @@ mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
 use gridiron_shared::{Epoch, Result, ShardId, SqlType, TableId, Timestamp, TransactionId, Vote};
 
 use crate::simulated_disk::SimulatedDisk;
-use crate::{Batch, FileSystem, Outcome, Piece, ReadView, Shape, Staging, Store};
+use crate::{Batch, Decision, FileSystem, Phase, Piece, ReadView, Reigns, Shape, Sizes, Staging, Store, Writer};
 
 const SHARDS: [ShardId; 2] = [ShardId(0), ShardId(1)];
 const TABLE: TableId = TableId(7);
@@ -43,22 +45,38 @@ fn at(counter: u64) -> Timestamp {
 }
 
 fn view(counter: u64) -> ReadView {
-    ReadView { timestamp: at(counter), transaction: transaction(0), statement: 0 }
+    ReadView { timestamp: at(counter), ..ReadView::default() }
 }
 
 fn whole(shape: &Shape, arrays: &[ArrayRef]) -> Batch {
     Batch::gathered(shape, arrays, &(0..arrays[0].len() as u32).collect::<Vec<_>>()).unwrap()
 }
 
-fn created(files: Arc<dyn FileSystem>) -> Store {
-    let store = Store::open(files).unwrap();
-    store.create(&SHARDS).unwrap();
-    store
+/// Later than any that has been given, as a run's or a reign's is.
+fn new_epoch() -> Epoch {
+    static LAST: AtomicU64 = AtomicU64::new(1);
+    Epoch(LAST.fetch_add(1, Ordering::Relaxed))
+}
+
+/// The store on a disk, made if there is none, with both shards cold.
+fn cold(files: Arc<dyn FileSystem>) -> Result<Store> {
+    let store = Store::new(files, Sizes::default());
+    store.begin_run(new_epoch());
+    if !store.recover()? {
+        store.create(&SHARDS)?;
+    }
+    Ok(store)
+}
+
+/// As [`cold`], and then the primary of both shards.
+fn open(files: Arc<dyn FileSystem>) -> Result<Store> {
+    let store = cold(files)?;
+    store.promote(false).map(|()| store)
 }
 
 fn simulated() -> (Arc<SimulatedDisk>, Store) {
     let disk = Arc::new(SimulatedDisk::default());
-    (disk.clone(), created(disk))
+    (disk.clone(), open(disk).unwrap())
 }
 
 fn blocks(pieces: &[Piece], shape: &Shape) -> Result<Vec<RecordBatch>> {
@@ -82,6 +100,20 @@ fn ids(pieces: &[Piece]) -> Result<BTreeSet<i64>> {
 }
 
 impl Store {
+    fn promote(&self, is_followed: bool) -> Result<()> {
+        self.heat(&SHARDS)?.into_iter().collect::<Result<()>>()?;
+        let reign = new_epoch();
+        SHARDS.into_iter().try_for_each(|shard| self.lead(shard, reign, is_followed).map(drop))
+    }
+
+    fn reigns(&self) -> Reigns {
+        SHARDS.map(|shard| (shard, self.kept(shard).state.lock().reign)).into()
+    }
+
+    fn writer(&self, shard: ShardId, number: u64, statement: u32) -> Writer {
+        Writer { shard, reign: self.reigns()[&shard], transaction: transaction(number), statement }
+    }
+
     /// Even ids go to one shard and odd ids to the other. Gives the first result that is not `Done`.
     fn stage(
         &self,
@@ -93,21 +125,10 @@ impl Store {
         for shard in SHARDS {
             let ids = Int64Array::from_iter_values(ids.clone().filter(|id| id % 2 == i64::from(shard.0)));
             let notes: ArrayRef = Arc::new(ids.values().iter().map(|&id| note(id)).collect::<StringArray>());
+            let writer = self.writer(shard, number, statement);
             let staging = match delete {
-                true => self.delete(
-                    shard,
-                    transaction(number),
-                    statement,
-                    &shape(),
-                    &whole(&shape().of_key(), &[Arc::new(ids)]),
-                ),
-                false => self.insert(
-                    shard,
-                    transaction(number),
-                    statement,
-                    &shape(),
-                    &whole(&shape(), &[Arc::new(ids), notes]),
-                ),
+                true => self.delete(writer, &shape(), &whole(&shape().of_key(), &[Arc::new(ids)])),
+                false => self.insert(writer, &shape(), &whole(&shape(), &[Arc::new(ids), notes])),
             }?;
             if staging != Staging::Done {
                 return Ok(staging);
@@ -118,14 +139,23 @@ impl Store {
 
     /// Prepares transaction `number` at the time `number`, and if `decides` commits it too.
     fn vote(&self, number: u64, decides: bool) -> Result<()> {
-        SHARDS.into_iter().try_for_each(|shard| self.seal(shard, transaction(number)))?;
-        let epochs: BTreeMap<_, _> = SHARDS.map(|shard| (shard, Epoch(1))).into();
-        let outcome = decides.then(|| Outcome { at: at(number), participants: vec![ShardId(9)] });
-        self.prepare(transaction(number), &epochs, Vote { at: at(number), home: SHARDS[0] }, outcome.as_ref())
+        let (id, reigns, vote) = (transaction(number), self.reigns(), Vote { at: at(number), home: SHARDS[0] });
+        reigns.iter().try_for_each(|(&shard, &reign)| self.seal(shard, reign, id, Phase::Committing).map(drop))?;
+        let decision = Decision { participants: vec![ShardId(9)], is_for_another_node: false };
+        let logged = if decides {
+            self.decide(id, &reigns, vote, &decision)?.unwrap()
+        } else {
+            self.prepare(id, &reigns, vote)?
+        };
+        self.sync(logged.position)?;
+        self.publish(id, &reigns)
     }
 
     fn end(&self, number: u64, commits: bool) -> Result<()> {
-        self.finish(transaction(number), &SHARDS.into(), commits.then(|| at(number)))
+        let committed = commits.then(|| at(number));
+        self.reigns()
+            .into_iter()
+            .try_for_each(|(shard, reign)| self.finish(transaction(number), shard, reign, committed))
     }
 
     fn commit(&self, number: u64, delete: bool, ids: impl Iterator<Item = i64> + Clone) {
@@ -134,7 +164,7 @@ impl Store {
     }
 
     fn pieces(&self, view: &ReadView) -> Result<Vec<Piece>> {
-        Ok(SHARDS.iter().map(|&shard| self.scan(shard, TABLE, view)).collect::<Result<Vec<_>>>()?.concat())
+        Ok(SHARDS.iter().map(|&shard| self.scan(shard, TABLE, view, None)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn ids_at(&self, counter: u64) -> BTreeSet<i64> {

@@ -24,8 +24,8 @@ fn mappings(directory: &Path) -> Vec<std::ops::Range<usize>> {
 fn a_scans_buffers_point_into_the_mapping() {
     let directory = tempfile::tempdir().unwrap();
     let disk = || Arc::new(Disk(directory.path().to_owned()));
-    created(disk()).commit(1, false, 0..MANY);
-    let store = Store::open(disk()).unwrap();
+    open(disk()).unwrap().commit(1, false, 0..MANY);
+    let store = open(disk()).unwrap();
     let batches = blocks(&store.pieces(&view(1)).unwrap(), &shape()).unwrap();
     assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), MANY as usize);
 
@@ -85,7 +85,7 @@ fn every_type_reads_back_from_the_tail_the_log_and_an_arena() {
         // Two slices, so that neither the arrays nor their place in the run start at zero.
         for (shard, start, length) in [(SHARDS[0], 0, 37), (SHARDS[0], 37, rows - 37), (SHARDS[1], 0, 0)] {
             let slice: Vec<_> = arrays.iter().map(|array| array.slice(start, length)).collect();
-            assert_eq!(store.insert(shard, transaction(1), 0, &shape, &whole(&shape, &slice)), Ok(Staging::Done));
+            assert_eq!(store.insert(store.writer(shard, 1, 0), &shape, &whole(&shape, &slice)), Ok(Staging::Done));
         }
         store.vote(1, true).unwrap();
         let check = |store: &Store| {
@@ -93,18 +93,18 @@ fn every_type_reads_back_from_the_tail_the_log_and_an_arena() {
             assert_eq!(concat_batches(&schema_of(&shape), &blocks).unwrap().columns(), arrays);
         };
         check(&store);
-        let store = Store::open(disk.clone()).unwrap();
+        let store = open(disk.clone()).unwrap();
         check(&store);
         store.checkpoint().unwrap();
-        check(&Store::open(disk).unwrap());
+        check(&open(disk).unwrap());
     }
 }
 
 #[test]
 fn bounds_are_arrows_least_and_greatest_of_each_block() {
     let ((_, store), (shape, arrays)) = (simulated(), every_type(BLOCK_ROWS + 500));
-    store.insert(SHARDS[0], transaction(1), 0, &shape, &whole(&shape, &arrays)).unwrap();
-    store.insert(SHARDS[1], transaction(1), 0, &shape, &Batch::gathered(&shape, &arrays, &[]).unwrap()).unwrap();
+    store.insert(store.writer(SHARDS[0], 1, 0), &shape, &whole(&shape, &arrays)).unwrap();
+    store.insert(store.writer(SHARDS[1], 1, 0), &shape, &Batch::gathered(&shape, &arrays, &[]).unwrap()).unwrap();
     store.vote(1, true).unwrap();
     let pieces = store.pieces(&view(1)).unwrap();
     for (block, batch) in blocks(&pieces, &shape).unwrap().iter().enumerate() {
@@ -159,5 +159,5 @@ fn snapshots_keep_their_rows_through_checkpoints_and_merges() {
         (horizon..=number).for_each(|counter| assert_eq!(store.ids_at(counter), history[counter as usize]));
     }
     assert!(store.pieces(&view(24)).unwrap().len() <= 8, "small segments are merged");
-    assert_eq!(Store::open(disk).unwrap().ids_at(24), live);
+    assert_eq!(open(disk).unwrap().ids_at(24), live);
 }

@@ -1,4 +1,4 @@
-//! Keys, a writer's view of its own rows, freeing files, and copying a shard.
+//! Keys, a writer's view of its own rows, and freeing files.
 
 use super::*;
 
@@ -20,7 +20,7 @@ fn a_key_is_refused_wherever_its_row_is() {
     assert_eq!(refused(4, &[MANY + 2]), Staging::Refused(0), "in the tail");
     assert_eq!(refused(5, &[-2, -4, -2, 16]), Staging::Refused(2), "in the same batch");
     store.stage(6, 0, false, 2 * MANY..3 * MANY).unwrap();
-    store.seal(SHARDS[0], transaction(6)).unwrap();
+    store.seal(SHARDS[0], store.reigns()[&SHARDS[0]], transaction(6), Phase::Committing).unwrap();
     assert_eq!(refused(6, &[2 * MANY + 8]), Staging::Refused(0), "in the writer's own arena");
     assert_eq!(store.ids_at(9), (0..MANY + 10).collect());
 }
@@ -53,7 +53,7 @@ fn a_writer_sees_its_earlier_statements_and_not_its_present_one() {
     assert_eq!([0, 1, 2, 3].map(seen), [vec![0, 1], vec![0, 1, 2, 3], vec![0, 3], vec![0, 1, 3]]);
     assert_eq!(store.ids_at(9), [0, 1].into());
     store.vote(2, true).unwrap();
-    assert_eq!(Store::open(disk).unwrap().ids_at(2), [0, 1, 3].into());
+    assert_eq!(open(disk).unwrap().ids_at(2), [0, 1, 3].into());
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn files_of_aborted_loads_and_dropped_tables_are_freed() {
     store.drop_table(TABLE);
     store.maintain(at(2)).unwrap();
     assert_eq!(arena_count(&disk), 0);
-    assert_eq!(Store::open(disk).unwrap().ids_at(9), [].into());
+    assert_eq!(open(disk).unwrap().ids_at(9), [].into());
 }
 
 #[test]
@@ -88,27 +88,9 @@ fn a_full_disk_refuses_writes_and_loses_nothing() {
         });
         assert_eq!(error.unwrap().state, gridiron_shared::SqlState::DISK_FULL);
     }
-    store.end(1, true).and_then(|()| store.sync()).unwrap();
+    store.end(1, true).and_then(|()| store.close()).unwrap();
     assert!(store.checkpoint().is_err() && store.failure().is_none());
     disk.set_full(false);
     store.commit(200, false, next..next + 10);
-    assert_eq!(Store::open(disk).unwrap().ids_at(200), (0..next + 10).collect());
-}
-
-#[test]
-fn a_copied_shard_has_the_rows_and_outcomes_and_ignores_its_old_log() {
-    let ((_, source), (disk, target)) = (simulated(), simulated());
-    target.commit(1, false, [-2].into_iter());
-    source.commit(1, false, 0..MANY);
-    source.commit(2, false, MANY..MANY + 9);
-    for shard in SHARDS {
-        let export = source.export(shard, Epoch(4)).unwrap();
-        target.remove(shard).unwrap();
-        export.arenas.iter().for_each(|(number, bytes)| target.receive_arena(shard, *number, bytes).unwrap());
-        target.install(shard, &export.manifest).unwrap();
-    }
-    target.commit(3, false, MANY + 9..2 * MANY + 9);
-    let target = Store::open(disk).unwrap();
-    assert_eq!(target.ids_at(3), (0..2 * MANY + 9).collect());
-    assert_eq!(target.outcome(SHARDS[0], transaction(2)), Ok(Some(at(2))));
+    assert_eq!(open(disk).unwrap().ids_at(200), (0..next + 10).collect());
 }

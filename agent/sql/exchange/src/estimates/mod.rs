@@ -51,15 +51,16 @@ pub(crate) struct JoinSide<'a> {
 
 impl Statistics {
     /// Uses only this node's shards. Tables are sampled where the plan has a join or a grouping to choose for.
-    pub async fn gather(plan: &LogicalPlan, node: &Node, snapshot: Option<&Snapshot>) -> Result<Statistics> {
+    pub async fn gather(plan: &LogicalPlan, node: &Arc<Node>, snapshot: Option<&Snapshot>) -> Result<Statistics> {
         let Some(snapshot) = snapshot else { return Ok(Statistics::default()) };
         let has_choice = |operator: &LogicalPlan| match operator {
             LogicalPlan::Aggregate(aggregate) => Ok(!aggregate.group_expr.is_empty()),
             _ => Ok(matches!(operator, LogicalPlan::Join(_))),
         };
         let wants_samples = plan.exists(has_choice).map_err(from_datafusion)?;
-        let (sizes, mut statistics) = (node.local_partitions(), Statistics::default());
+        let mut statistics = Statistics::default();
         for table in stored_tables(plan).map_err(from_datafusion)? {
+            let sizes = node.local_partitions(&[table.id]);
             let gathered = TableStatistics::gather(table.clone(), node, snapshot, &sizes, wants_samples).await?;
             statistics.tables.insert(table.id, Arc::new(gathered));
         }

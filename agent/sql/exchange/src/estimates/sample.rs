@@ -35,7 +35,7 @@ pub(super) struct TableStatistics {
 impl TableStatistics {
     pub async fn gather(
         table: Arc<Table>,
-        node: &Node,
+        node: &Arc<Node>,
         snapshot: &Snapshot,
         sizes: &[PartitionSize],
         wants_sample: bool,
