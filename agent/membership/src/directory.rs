@@ -56,7 +56,9 @@ pub struct Entry {
     met: bool,
     silent_rounds: u32,
     /// Whether its address refuses connections, or has been taken by another.
-    vacated: bool,
+    pub vacated: bool,
+    /// How many times the connections with it have been given up.
+    severances: u64,
 }
 
 impl Entry {
@@ -189,12 +191,18 @@ impl Directory {
     }
 
     /// Ends a round of gossip, in which the runs in `live` were heard of. Silent nodes are forgotten, unless members.
-    pub fn end_round(&self, live: &BTreeSet<(NodeId, u64)>, members: &BTreeSet<NodeId>) {
+    pub fn end_round(
+        &self,
+        live: &BTreeSet<(NodeId, u64)>,
+        members: &BTreeSet<NodeId>,
+        is_vouched_for: impl Fn(NodeId) -> bool,
+    ) {
         let forget_after_rounds = 2 * DOWN_AFTER_ROUNDS;
         let nodes: BTreeSet<_> = self.others.borrow().keys().chain(members).copied().collect();
         for node in nodes {
             self.update(node, |entry| {
-                let is_live = entry.card.as_ref().is_some_and(|card| live.contains(&(node, card.generation)));
+                let is_live = is_vouched_for(node)
+                    || entry.card.as_ref().is_some_and(|card| live.contains(&(node, card.generation)));
                 entry.silent_rounds = if is_live { 0 } else { forget_after_rounds.min(entry.silent_rounds + 1) };
             });
         }
@@ -210,19 +218,29 @@ impl Directory {
         let _ = self.others.subscribe().wait_for(|others| others.get(&node).is_some_and(&condition)).await;
     }
 
-    /// Ends when `node` has been silent for long enough to be called down.
-    pub async fn silenced(&self, node: NodeId) {
-        self.wait_for(node, Entry::is_silent).await;
+    /// Notes that the cluster has just called `node` up, whatever gossip has heard.
+    pub fn vouch_for(&self, node: NodeId) {
+        self.update(node, |entry| entry.silent_rounds = 0);
     }
 
-    /// The node's cluster port, waiting to hear of it if need be. None if it is silent.
+    /// Ends the connections that there are with `node`, and the waits for it to be `lost`.
+    pub fn sever(&self, node: NodeId) {
+        self.update(node, |entry| entry.severances += 1);
+    }
+
+    /// Ends when `node` is next severed, or has been silent for long enough that gossip calls it down.
+    pub fn lost(&self, node: NodeId) -> impl Future<Output = ()> {
+        let severances = self.entry(node).severances;
+        self.wait_for(node, move |entry| entry.is_silent() || entry.severances != severances)
+    }
+
+    /// The node's cluster port, waiting to hear of it if need be. None if it is silent and was never heard of.
     pub async fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
         if node == self.id {
             return Some(self.own.borrow().addresses.cluster);
         }
         self.wait_for(node, |entry| entry.card.is_some() || entry.is_silent()).await;
-        let entry = self.entry(node);
-        entry.card.as_ref().filter(|_| !entry.is_silent()).map(|card| card.addresses.cluster)
+        self.entry(node).card.map(|card| card.addresses.cluster)
     }
 }
 
@@ -264,7 +282,7 @@ pub mod tests {
         directory.learn(Card { cluster: Some(ClusterId(2)), ..card(5, 7) }, Source::Gossip);
         let (live, members) = ([(NodeId(2), 7), (NodeId(3), 6)].into(), [NodeId(3)].into());
         for round in 1..=2 * DOWN_AFTER_ROUNDS {
-            directory.end_round(&live, &members);
+            directory.end_round(&live, &members, |_| false);
             let entry = directory.entry(NodeId(3));
             assert_eq!((entry.is_up(), entry.is_down()), (round < SUSPECT_AFTER_ROUNDS, round >= DOWN_AFTER_ROUNDS));
         }

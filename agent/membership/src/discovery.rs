@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use gridiron_shared::config::Address;
-use gridiron_shared::{Error, Result, SqlState, bail};
+use gridiron_shared::{Error, NodeId, Result, SqlState, bail};
 use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
@@ -85,16 +85,80 @@ impl Core {
         Ok(())
     }
 
-    /// While any member is missing, keeps calling everywhere that it might be. That also mends a split in gossip.
-    pub async fn seek_members(&self) {
+    /// Fails if the cluster has no place for this node: it has left, or a running member has its name. Otherwise it
+    /// returns the members that it has met.
+    pub async fn check_welcome(&self) -> Result<Vec<Introduction>> {
+        let (survey, remembered) = tokio::join!(self.survey(), self.first_member_to_answer());
+        let met: Vec<_> = survey?.answers.into_iter().chain(remembered).collect();
+        for introduction in &met {
+            self.heed(introduction)?;
+            if let (None, Some((namesake, address))) = (self.directory().cluster(), introduction.namesake)
+                && self.control.probe(address).await.is_ok_and(|found| found.card.id == namesake)
+            {
+                bail!(
+                    CONFIG_FILE_ERROR,
+                    "the cluster already has a node with the name {}",
+                    self.directory().own().name
+                );
+            }
+        }
+        Ok(met)
+    }
+
+    /// Fails if a node that is running belongs to the other side of a split, both of which were recovered.
+    pub fn check_lineage(&self, met: &[Introduction]) -> Result<()> {
+        let own = self.control.lineage.lock().clone();
+        let is_kin = |other: &&Introduction| own.descends_from(&other.lineage) || other.lineage.descends_from(&own);
+        met.iter().find(|other| !is_kin(other)).map_or(Ok(()), |other| Err(self.estrangement(other.card.id)))
+    }
+
+    async fn first_member_to_answer(&self) -> Option<Introduction> {
+        let probes = self.known_addresses().into_values().map(|address| self.control.probe(address));
+        let mut replies: FuturesUnordered<_> = probes.collect();
+        while let Some(reply) = replies.next().await {
+            if reply.as_ref().is_ok_and(|other| other.card.cluster.is_some() && other.card.id != self.directory().id) {
+                return reply.ok();
+            }
+        }
+        None
+    }
+
+    /// Where the other members were last heard of.
+    pub fn known_addresses(&self) -> BTreeMap<NodeId, SocketAddr> {
+        let (mut addresses, map) = (self.identity.lock().addresses.clone(), self.map());
+        let cards = self.directory().others().into_values().filter_map(|entry| entry.card);
+        addresses.extend(
+            cards.filter(|card| map.members.contains_key(&card.id)).map(|card| (card.id, card.addresses.cluster)),
+        );
+        addresses.remove(&self.directory().id);
+        addresses
+    }
+
+    /// Takes note of what another node of this cluster knows, and fails if that is that this one has left.
+    fn heed(&self, other: &Introduction) -> Result<()> {
+        if other.card.cluster.is_none() || other.card.cluster != self.directory().cluster() {
+            return Ok(());
+        }
+        self.compare_lineage(other.card.id, &other.lineage);
+        other.departure.map_or(Ok(()), |departure| Err(self.departed(departure)))
+    }
+
+    /// While any member is missing, keeps calling everywhere that it might be. That also mends a split in gossip. A
+    /// node with no lease calls them all, and so learns if it has been removed.
+    pub async fn seek_members(&self) -> Result<()> {
         loop {
-            let directory = self.directory();
-            let is_missing = |node: &_| *node != directory.id && !directory.entry(*node).is_up();
-            if self.started.borrow().is_none() || self.map().members.keys().any(is_missing) {
-                let remembered = self.identity.lock().addresses.clone();
-                let former = remembered.iter().filter(|(node, _)| is_missing(node)).map(|(_, address)| *address);
-                let probes = join_all(former.map(|address| self.control.probe(address)));
-                let _ = tokio::join!(probes, join_all(self.config.join.iter().map(|address| self.probe_host(address))));
+            let (directory, is_adrift) = (self.directory(), !self.lease.is_held());
+            let is_missing = |node: &_| is_adrift || (*node != directory.id && !directory.entry(*node).is_up());
+            if is_adrift || self.map().members.keys().any(is_missing) {
+                let former = self.known_addresses().into_iter().filter(|(node, _)| is_missing(node));
+                let probes = join_all(former.map(|(_, address)| self.control.probe(address)));
+                let hosts = join_all(self.config.join.iter().map(|address| self.probe_host(address)));
+                let (members, hosts) = tokio::join!(probes, hosts);
+                members
+                    .iter()
+                    .flatten()
+                    .chain(hosts.iter().flatten().flatten())
+                    .try_for_each(|other| self.heed(other))?;
             }
             sleep(2 * GOSSIP_INTERVAL).await;
         }

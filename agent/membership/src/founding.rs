@@ -5,6 +5,7 @@
 //! The other founders then join as anyone does, and find that they are already members.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use gridiron_shared::config::Config;
@@ -16,7 +17,7 @@ use crate::control::Introduction;
 use crate::directory::Card;
 use crate::discovery::Survey;
 use crate::limits::GOSSIP_INTERVAL;
-use crate::raft::{self, Command, Raft};
+use crate::raft::{self, Command, Raft, RaftFile, Stamped};
 use crate::transport::Failure;
 use crate::{ClusterId, Core, ScramCredential, Settings};
 
@@ -38,7 +39,7 @@ impl Charter {
 
 impl Core {
     /// Returns once this node has a cluster, or has been refused one.
-    pub async fn find_cluster(&self) -> Result<()> {
+    pub async fn find_cluster(self: &Arc<Self>) -> Result<()> {
         let mut others = self.directory().watch_others();
         loop {
             others.mark_unchanged();
@@ -70,7 +71,7 @@ impl Core {
 
     /// The founders that are present, and what this node would have to wait for before founding.
     fn muster(&self, survey: &Survey) -> Result<(Vec<Card>, Vec<String>)> {
-        let own = self.introduction();
+        let own = self.introduction(self.directory().id);
         let present: BTreeMap<_, _> = survey.answers.iter().chain([&own]).map(|node| (node.card.id, node)).collect();
         let named = |name: &str| Vec::from_iter(present.values().copied().filter(|node| node.card.name == name));
         if let Some(elder) = named(&own.card.name).iter().find(|node| node.card.generation < own.card.generation) {
@@ -108,7 +109,7 @@ impl Core {
         }
     }
 
-    pub async fn found(&self, founders: &[Card]) -> Result<()> {
+    pub async fn found(self: &Arc<Self>, founders: &[Card]) -> Result<()> {
         let cluster = ClusterId(rand::random());
         let mut settings = Settings { cluster: Some(cluster), ..(*self.proposed_settings).clone() };
         if settings.admin.is_none() {
@@ -120,14 +121,15 @@ impl Core {
         raft.trigger().elect(false).await.map_err(Error::internal)?;
         raft.wait(None).current_leader(id, "to found").await.map_err(Error::internal)?;
         let founders = founders.iter().map(|card| (card.id, card.member())).collect();
-        let committed = raft.client_write(Command::Found { settings, founders }).await.map_err(Error::internal)?;
-        committed.data.refusal.map_or(Ok(()), Err)?;
+        let found = Command::Found { settings, backups: self.config.backups, founders };
+        let committed = raft.client_write(Stamped::now(found)).await.map_err(Error::internal)?;
+        committed.data.and_then(|outcome| outcome.refusal).map_or(Ok(()), Err)?;
         tracing::info!("founded cluster {cluster}");
         self.adopt(cluster, raft).await
     }
 
     /// Returns false where the cluster could not decide.
-    async fn join(&self, cluster: ClusterId) -> Result<bool> {
+    async fn join(self: &Arc<Self>, cluster: ClusterId) -> Result<bool> {
         let own = self.directory().own();
         let admit = Command::Admit { node: own.id, member: own.member(), replaces: None };
         let Ok(outcome) = self.commit(cluster, &admit).await else { return Ok(false) };
@@ -137,8 +139,12 @@ impl Core {
         Ok(true)
     }
 
-    pub async fn start_raft(&self, is_new: bool) -> Result<Raft> {
-        raft::start(&self.home.raft_file(), is_new, self.control.clone(), self.published.clone()).await
+    /// With `is_new`, it starts from nothing.
+    pub async fn start_raft(self: &Arc<Self>, is_new: bool) -> Result<Raft> {
+        let file = RaftFile::open(&self.home.raft_file(), is_new, self.control.transport.stop.clone()).await?;
+        let _ = self.raft_file.set(file.clone());
+        let core = self.clone();
+        raft::start(file, self.control.clone(), Arc::new(move |applied| core.publish(applied))).await
     }
 
     /// Binds the data directory to the cluster for good. Until now no other node could reach this Raft member, so a

@@ -1,18 +1,21 @@
 //! This node's files in the data directory: its lock, its identity and the credentials that it made for itself.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gridiron_shared::config::{Config, Secret, host_name};
 use gridiron_shared::{Error, NodeId, Result, STORE_FILE, SqlState, bail};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, Serialize};
 
 use crate::ClusterId;
+use crate::encoding::encode;
 
 /// The version of the identity file, and of the Raft file beside it.
 const FORMAT: u32 = 1;
@@ -26,8 +29,17 @@ pub struct Identity {
     pub name: String,
     /// Set once the Raft file exists, and before any other node can rely on what it holds.
     pub cluster: Option<ClusterId>,
+    /// Of the three above, since a wrong digit would make this another node.
+    checksum: String,
     /// Where the members were last seen, so that a restart needs no `--join`.
     pub addresses: BTreeMap<NodeId, SocketAddr>,
+}
+
+impl Identity {
+    fn due_checksum(&self) -> String {
+        let digest = ring::digest::digest(&ring::digest::SHA256, &encode(&(self.id, &self.name, self.cluster)));
+        BASE64_STANDARD.encode(&digest.as_ref()[..9])
+    }
 }
 
 /// The data directory, which no other agent can open while this lives.
@@ -98,7 +110,8 @@ impl Home {
     }
 
     pub fn save(&self, identity: &Identity) -> Result<()> {
-        let text = serde_json::to_string_pretty(identity).map_err(Error::internal)?;
+        let identity = Identity { checksum: identity.due_checksum(), ..identity.clone() };
+        let text = serde_json::to_string_pretty(&identity).map_err(Error::internal)?;
         write_private(&self.identity_file(), &text)
     }
 
@@ -132,7 +145,7 @@ fn new_identity(config: &Config) -> Identity {
     let host = host_name();
     // Several agents may share a host, so its bare name is taken only where the founders ask for it.
     let name = if config.founders.contains(&host) { host } else { format!("{host:.58}-{:04x}", id.0 as u16) };
-    Identity { format: FORMAT, id, name, cluster: None, addresses: BTreeMap::new() }
+    Identity { format: FORMAT, id, name, cluster: None, checksum: String::new(), addresses: BTreeMap::new() }
 }
 
 fn parse_identity(file: &Path, bytes: &[u8]) -> Result<Identity> {
@@ -140,12 +153,14 @@ fn parse_identity(file: &Path, bytes: &[u8]) -> Result<Identity> {
     struct Versioned {
         format: u32,
     }
-    let damaged = |cause| Error::new(SqlState::DATA_CORRUPTED, format!("{} is damaged: {cause}", file.display()));
-    let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+    let damaged =
+        |cause: &dyn Display| Error::new(SqlState::DATA_CORRUPTED, format!("{} is damaged: {cause}", file.display()));
+    let Versioned { format } = serde_json::from_slice(bytes).map_err(|cause| damaged(&cause))?;
     if format != FORMAT {
         bail!(FEATURE_NOT_SUPPORTED, "{} has format {format}, and this version reads {FORMAT}", file.display());
     }
-    serde_json::from_slice(bytes).map_err(damaged)
+    let identity: Identity = serde_json::from_slice(bytes).map_err(|cause| damaged(&cause))?;
+    if identity.checksum == identity.due_checksum() { Ok(identity) } else { Err(damaged(&"its checksum is wrong")) }
 }
 
 fn stored_credential(what: &str, file: &Path) -> Result<Secret> {

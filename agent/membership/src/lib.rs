@@ -1,21 +1,30 @@
 //! Who is in the cluster, and how they reach each other.
 //!
-//! Gossip finds nodes and notices silence; one Raft group decides who is a member and holds the shard map. Both run
-//! on a thread of their own, so that no query can starve them. The cluster port that they use also carries the calls
-//! and streams of the rest of the node, on its own runtime.
+//! Gossip finds nodes. One Raft group decides who is a member and holds the shard map, and its leader grants the
+//! leases. All three run on a thread of their own, so that no query can starve them. The cluster port that they use
+//! also carries the calls and streams of the rest of the node, on its own runtime.
 
+mod answers;
 mod control;
 mod directory;
 mod discovery;
+mod doubts;
 mod encoding;
 mod founding;
 mod gossip;
+mod history;
 mod home;
+mod leadership;
+mod lease;
 mod life;
 pub mod limits;
+mod lineage;
+mod office;
 mod peers;
 mod proposals;
+mod published;
 mod raft;
+mod recovery;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -25,15 +34,17 @@ mod voters;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gridiron_cluster::{ClusterMap, MapChange};
+use gridiron_cluster::{ClusterMap, Event, Liveness, MapChange};
 use gridiron_shared::config::Config;
 use gridiron_shared::limits::MAX_PEER_MESSAGE_BYTES;
 use gridiron_shared::{CallError, Epoch, Error, NodeId, Result, SqlState};
+pub use history::Recorded;
 use life::Core;
 pub use peers::{Addresses, Load, Peer, PeerState};
+pub use recovery::QuorumPlan;
 pub use settings::{ClusterId, ScramCredential, Settings};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use transport::calls::{Connections, Unanswered};
 pub use transport::{Channel, PeerStream};
 use transport::{Failure, Purpose, Transport};
@@ -104,19 +115,62 @@ impl Membership {
     /// Commits a change through the leader, and returns the map once the change is applied here. 40001 means that
     /// the shard's epoch has moved on; 40003 that no quorum answered, so it may yet apply.
     pub async fn propose(&self, change: MapChange) -> Result<Arc<ClusterMap>> {
-        let core = self.core.clone();
-        let proposal = self.runtime.spawn(async move {
-            let cluster = core.directory().cluster().ok_or_else(proposals::no_quorum)?;
-            let outcome = core.commit(cluster, &raft::Command::Change { change, token: rand::random() }).await?;
-            let mut maps = core.published.map.subscribe();
-            let applied = maps.wait_for(|map| map.epoch >= outcome.epoch);
-            tokio::time::timeout(limits::PROPOSAL_TIMEOUT, applied)
-                .await
-                .map(drop)
-                .map_err(|_| proposals::no_quorum())?;
-            outcome.refusal.map_or_else(|| Ok(core.map()), Err)
-        });
-        proposal.await.unwrap_or_else(|_| Err(proposals::no_quorum()))
+        self.on_own_thread(|core| async move { core.propose(change).await.map(|()| core.map()) }).await
+    }
+
+    /// Whether this node may serve. If so, `map`, read afterwards, has every change that took anything from it.
+    pub fn has_lease(&self) -> bool {
+        self.core.lease.is_held()
+    }
+
+    /// Wakes its waiters after the map or `started` has changed, or a lease that had lapsed is regained.
+    pub fn changed(&self) -> &Notify {
+        &self.core.lease.changed
+    }
+
+    /// Says that a call to `node` has failed or is slow. The link is checked, and the leader told if it is dead.
+    pub fn doubt(&self, node: NodeId) {
+        self.core.lease.doubt(node);
+    }
+
+    /// Adds an event to the cluster's, soon, if there is a quorum.
+    pub fn report(&self, event: Event) {
+        let _ = self.core.reports.try_send(event);
+    }
+
+    /// The cluster's latest events, oldest first.
+    pub fn events(&self) -> Vec<Recorded> {
+        let history = self.core.published.events.lock().clone();
+        history.iter().cloned().collect()
+    }
+
+    /// For a node that has committed its `Stop`: passes on its leadership, and its vote if that is the only one.
+    pub async fn step_down(&self) {
+        let _ = self
+            .on_own_thread(|core| async move {
+                core.step_down().await;
+                Ok(())
+            })
+            .await;
+    }
+
+    /// What `rebuild_quorum` would do now. It changes nothing, and is refused in the same cases.
+    pub async fn quorum_plan(&self) -> Result<QuorumPlan> {
+        self.on_own_thread(|core| async move { core.plan_quorum().await.map(|(plan, _)| plan) }).await
+    }
+
+    /// Makes the members that answer into the cluster, and calls the others down. Whatever only those knew of the map
+    /// is lost. It is refused with 55000 if there is a quorum.
+    pub async fn rebuild_quorum(&self) -> Result<QuorumPlan> {
+        self.on_own_thread(|core| async move { core.rebuild_quorum().await }).await
+    }
+
+    async fn on_own_thread<T, F>(&self, work: impl FnOnce(Arc<Core>) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.runtime.spawn(work(self.core.clone())).await.unwrap_or_else(|_| Err(proposals::no_quorum()))
     }
 
     /// The epoch of this run, once `map` holds it.
@@ -142,7 +196,7 @@ impl Membership {
 
     /// Whether this node is in touch with a leader that a majority follows.
     pub fn has_quorum(&self) -> bool {
-        self.core.quorum_leader().is_some()
+        self.core.has_quorum()
     }
 
     /// The founders' names and `--join` addresses that an empty node still waits for. Empty once it has a cluster.
@@ -178,10 +232,13 @@ impl Membership {
                 format!("a message between nodes may have {MAX_PEER_MESSAGE_BYTES} bytes, not {}", request.len());
             return Err(CallError::NeverSent(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)));
         }
+        if self.is_down(node) {
+            return Err(CallError::NeverSent(self.unreachable(node, &transport::silent())));
+        }
         let open = |queue| {
             let transport = self.transport().clone();
             let carry = async move { transport.carry(transport.dial_node(node, Purpose::Calls).await, queue).await };
-            self.transport().runtime_for(Purpose::Calls).spawn(carry);
+            self.transport().runtime_for(Purpose::Calls).spawn(carry).abort_handle()
         };
         self.calls.call(node, request, open).await.map_err(|unanswered| match unanswered {
             Unanswered::NeverSent(failure) => CallError::NeverSent(self.unreachable(node, &failure)),
@@ -210,11 +267,19 @@ impl Membership {
         incoming
     }
 
-    /// Ends, with an 08006 that names it, when gossip calls `node` down. A frozen node closes no stream, so whoever
-    /// waits on one waits on this too.
+    /// Ends, with an 08006 that names it, when `node` is down or has long been out of this node's reach. A frozen node
+    /// closes no stream, so whoever waits on one waits on this too.
     pub async fn lost(&self, node: NodeId) -> Error {
-        self.core.directory().silenced(node).await;
+        let lost = self.core.directory().lost(node);
+        if !self.is_down(node) {
+            lost.await;
+        }
         self.unreachable(node, &transport::silent())
+    }
+
+    fn is_down(&self, node: NodeId) -> bool {
+        let map = self.core.published.map.borrow();
+        node != self.id() && map.members.get(&node).is_none_or(|member| member.liveness == Liveness::Down)
     }
 
     fn transport(&self) -> &Arc<Transport> {

@@ -1,4 +1,5 @@
-//! What this node believes about the others, for operators. Nothing that decides ownership is here.
+//! What this node believes about the others, for operators. With a quorum it follows the map, and without one
+//! gossip. Nothing that decides ownership is here.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,6 +9,8 @@ use gridiron_shared::NodeId;
 use serde::{Deserialize, Serialize};
 
 use crate::Core;
+use crate::directory::Card;
+use crate::limits::QUORUM_TIMEOUT;
 
 /// A member, a node that asks to be one, or a founder that is awaited.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,24 +66,25 @@ pub struct Load {
 impl Core {
     pub fn peers(&self) -> Vec<Peer> {
         let (state, directory) = (self.published.state.borrow().clone(), self.directory());
-        let (own, others, leader) = (directory.own(), directory.others(), self.quorum_leader());
+        let (own, others, has_quorum) = (directory.own(), directory.others(), self.has_quorum());
+        let leader = self.leader().filter(|_| has_quorum);
         let voters = self.voter_sets().into_iter().flatten().collect::<BTreeSet<_>>();
-        let present = directory.up().into_iter().filter(|card| own.foreign_cluster(card.cluster).is_none());
+        let may_join =
+            |card: &Card| own.foreign_cluster(card.cluster).is_none() && !state.departed.contains_key(&card.id);
+        let present = directory.up().into_iter().filter(may_join);
         let nodes: BTreeSet<_> =
             present.map(|card| card.id).chain(state.map.members.keys().copied()).chain([own.id]).collect();
         let describe = |node: NodeId| {
             let entry = others.get(&node).cloned().unwrap_or_default();
             let card = if node == own.id { Some(&own) } else { entry.card.as_ref() };
             let member = state.map.members.get(&node).cloned().or(card.map(|card| card.member()))?;
+            let has_started = card.is_some_and(|card| state.runs.get(&node) == Some(&card.generation));
             let peer_state = match card {
-                Some(card) if !entry.is_in_doubt() => {
-                    if state.runs.get(&node) == Some(&card.generation) {
-                        PeerState::Up
-                    } else {
-                        PeerState::Joining
-                    }
-                }
+                _ if has_quorum && !member.is_up() => PeerState::Down,
+                Some(_) if !entry.is_in_doubt() && has_started => PeerState::Up,
+                Some(_) if !entry.is_in_doubt() => PeerState::Joining,
                 Some(_) if !entry.is_down() => PeerState::Suspect,
+                _ if has_quorum => PeerState::Suspect,
                 _ => PeerState::Down,
             };
             Some(Peer {
@@ -105,14 +109,11 @@ impl Core {
         peers
     }
 
-    /// The leader, if it and a majority of the voters are within this node's reach.
-    pub fn quorum_leader(&self) -> Option<NodeId> {
+    pub fn has_quorum(&self) -> bool {
         let directory = self.directory();
-        let is_in_reach = |node: NodeId| {
-            let entry = directory.entry(node);
-            node == directory.id || (entry.card.is_some() && !entry.is_down())
-        };
-        self.leader().filter(|leader| is_in_reach(*leader) && self.is_majority(is_in_reach))
+        let is_only_voter = || self.leader() == Some(directory.id) && self.is_majority(|voter| voter == directory.id);
+        let is_answered = self.lease.was_answered_within(QUORUM_TIMEOUT);
+        (is_answered || is_only_voter()) && self.is_majority(|voter| !directory.entry(voter).vacated)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Getting a command committed: finding the leader, and what the leader checks first.
 
+use gridiron_cluster::MapChange;
 use gridiron_shared::{Error, NodeId, Result, SqlState};
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::control::Request;
 use crate::limits::{PROPOSAL_TIMEOUT, RAFT_CALL_TIMEOUT, RETRY_INTERVAL};
-use crate::raft::{self, Command, Outcome, Raft};
+use crate::raft::{self, Command, Outcome, Raft, Stamped};
 use crate::{ClusterId, Core};
 
 #[derive(Serialize, Deserialize)]
@@ -18,6 +19,33 @@ pub enum Verdict {
 }
 
 impl Core {
+    /// Returns once the change is applied here.
+    pub async fn propose(&self, change: MapChange) -> Result<()> {
+        let cluster = self.directory().cluster().ok_or_else(no_quorum)?;
+        // When a whole cluster is stopped, the last nodes have nobody to tell.
+        let needs_patience = !matches!(change, MapChange::Stop { .. });
+        // A node that is removed may be sent no more of the log.
+        let is_last_word = change == MapChange::Remove { node: self.directory().id };
+        let command = Command::Change { change, token: rand::random() };
+        let proposal = async {
+            let outcome = self.commit(cluster, &command).await?;
+            let mut maps = self.published.map.subscribe();
+            let applied = timeout(PROPOSAL_TIMEOUT, maps.wait_for(|map| is_last_word || map.epoch >= outcome.epoch));
+            applied.await.map(drop).map_err(|_| no_quorum())?;
+            outcome.refusal.map_or(Ok(()), Err)
+        };
+        tokio::select! {
+            outcome = proposal => outcome,
+            () = self.quorum_lost(), if !needs_patience => Err(no_quorum()),
+        }
+    }
+
+    pub async fn quorum_lost(&self) {
+        while self.has_quorum() {
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
     /// Commits a command to `cluster`, of which this node need not yet be a member. Fails only for want of a quorum.
     pub async fn commit(&self, cluster: ClusterId, command: &Command) -> Result<Outcome> {
         let attempts = async {
@@ -63,27 +91,38 @@ impl Core {
         }
     }
 
-    async fn leader_other_than(&self, known: Option<NodeId>) {
-        if let Some(raft) = self.raft.get()
-            && raft.wait(None).metrics(|now| now.current_leader.map(NodeId) != known, "another leader").await.is_ok()
-        {
-            return;
+    pub async fn leader_other_than(&self, known: Option<NodeId>) {
+        match self.raft.get() {
+            Some(raft) => drop(raft::until(raft, |now| now.current_leader.map(NodeId) != known).await),
+            None => std::future::pending().await,
         }
-        std::future::pending().await
     }
 
     pub fn leader(&self) -> Option<NodeId> {
-        raft::metrics(self.raft.get()?).current_leader.map(NodeId)
+        raft::leader(self.raft.get()?)
     }
 
     /// Commits the command if this node leads.
     pub async fn judge(&self, command: Command) -> Verdict {
-        let Some(raft) = self.raft.get().filter(|raft| raft.is_leader()) else { return Verdict::Retry(self.leader()) };
-        let committed = async { raft.client_write(self.prepare(raft, command).await?).await.ok() };
-        match timeout(RAFT_CALL_TIMEOUT, committed).await {
-            Ok(Some(response)) => Verdict::Committed(response.data),
-            _ => Verdict::Retry(None),
-        }
+        let Some(raft) = self.raft.get().filter(|raft| raft.is_leader() && !self.is_outdated()) else {
+            return Verdict::Retry(self.leader());
+        };
+        let committed = async {
+            match self.prepare(raft, command).await? {
+                Command::Change { change, token } if self.needs_clearance(&change) => match change {
+                    MapChange::Remove { node } => self.remove_member(raft, node, token).await,
+                    change => self.depose(change, token).await,
+                },
+                command => raft.client_write(Stamped::now(command)).await.ok()?.data,
+            }
+        };
+        timeout(RAFT_CALL_TIMEOUT, committed).await.ok().flatten().map_or(Verdict::Retry(None), Verdict::Committed)
+    }
+
+    /// A change that is going to be refused costs nobody a lease.
+    fn needs_clearance(&self, change: &MapChange) -> bool {
+        let map = self.map();
+        !change.deposes(&map).is_empty() && (*map).clone().apply(change).is_ok()
     }
 
     /// The command as it should be logged, or None if it is too soon to say.
@@ -97,9 +136,9 @@ impl Core {
             Command::Start { node, .. } => {
                 // By the time that a node is ready it has its vote, so a ready cluster can lose any one member.
                 let _ = raft.trigger().reset_backoff([node.0]).await;
-                self.settle_voters(raft).await.ok()?;
+                self.settle_voters(raft, Some(*node)).await.ok()?;
             }
-            Command::Found { .. } | Command::Change { .. } => {}
+            Command::Found { .. } | Command::Change { .. } | Command::Report { .. } => {}
         }
         Some(command)
     }
@@ -111,7 +150,7 @@ impl Core {
             Some(card) => self.control.probe(card.addresses.cluster).await.is_ok_and(|found| found.card.id == member),
             None => member == self.directory().id,
         };
-        if answers { Some(false) } else { entry().is_down().then_some(true) }
+        if answers { Some(false) } else { (entry().is_down() && !self.map().is_up(member)).then_some(true) }
     }
 }
 

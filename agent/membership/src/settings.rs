@@ -25,7 +25,6 @@ pub struct Settings {
     /// None until this node knows its cluster.
     pub cluster: Option<ClusterId>,
     pub shards: u16,
-    pub backups: u8,
     pub time_zone: String,
     /// None while a node that was given no password waits to join. Nobody can log in then.
     pub admin: Option<ScramCredential>,
@@ -37,19 +36,18 @@ impl Settings {
         Settings {
             cluster: None,
             shards: config.shards,
-            backups: config.backups,
             time_zone: config.time_zone.clone(),
             admin: config.admin_password.as_ref().map(ScramCredential::new),
         }
     }
 
     /// The settings that this node was given in vain, because the cluster was founded with others.
-    pub(crate) fn overruled(&self, config: &Config) -> Vec<&'static str> {
+    pub(crate) fn overruled(&self, backups: u8, config: &Config) -> Vec<&'static str> {
         let is_other_password =
             |(admin, password): (&ScramCredential, &Secret)| *admin != ScramCredential::salted(password, admin.salt);
         let differences = [
             ("shards", ![self.shards, DEFAULT_SHARDS].contains(&config.shards)),
-            ("backups", ![self.backups, DEFAULT_BACKUPS].contains(&config.backups)),
+            ("backups", ![backups, DEFAULT_BACKUPS].contains(&config.backups)),
             ("time-zone", ![&*self.time_zone, DEFAULT_TIME_ZONE].contains(&&*config.time_zone)),
             (
                 "the admin password",

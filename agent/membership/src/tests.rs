@@ -1,7 +1,10 @@
 //! Whole nodes in one process, talking over loopback.
 
 mod calls;
+mod failover;
 mod forming;
+mod leaving;
+mod recovery;
 mod refusals;
 
 use std::mem::ManuallyDrop;
@@ -9,11 +12,12 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gridiron_shared::Error;
+use gridiron_cluster::{EventKind, MapChange};
 use gridiron_shared::config::{Address, Config};
+use gridiron_shared::{Error, NodeId, ShardId};
 use tempfile::TempDir;
 
-use crate::{Membership, PeerState};
+use crate::{Membership, PeerState, raft};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -97,7 +101,7 @@ async fn start_all(configs: impl IntoIterator<Item = Config>) -> Vec<Arc<Members
 async fn all_up(nodes: &[Arc<Membership>]) {
     for node in nodes {
         let sees_up = |other: &Arc<Membership>| state_of(node, other) == Some(PeerState::Up);
-        until(node, |node| node.started().is_some() && node.has_quorum() && nodes.iter().all(sees_up)).await;
+        until(node, |node| node.has_lease() && node.has_quorum() && nodes.iter().all(sees_up)).await;
     }
 }
 
@@ -109,11 +113,29 @@ fn voters(node: &Membership) -> Vec<String> {
     node.peers().into_iter().filter(|peer| peer.is_voter).map(|peer| peer.name).collect()
 }
 
+fn fence(node: &Membership) -> MapChange {
+    MapChange::Fence { shard: ShardId(0), epoch: node.map().shards[0].epoch }
+}
+
+fn term(node: &Membership) -> u64 {
+    raft::metrics(node.core.raft.get().unwrap()).current_term
+}
+
+fn leader_position(nodes: &[Arc<Membership>]) -> usize {
+    nodes.iter().position(|node| node.core.leader() == Some(node.id())).unwrap()
+}
+
+/// What has happened to `subject`, as opposed to its shards.
+fn story(viewer: &Membership, subject: NodeId) -> Vec<EventKind> {
+    let events = viewer.events().into_iter().map(|recorded| recorded.event);
+    events.filter(|event| event.node == Some(subject) && event.shard.is_none()).map(|event| event.kind).collect()
+}
+
 async fn until(node: &Membership, condition: impl Fn(&Membership) -> bool) {
     let began = Instant::now();
     while !condition(node) {
         assert_eq!(*node.failure.borrow(), None, "{} failed", node.name());
-        assert!(began.elapsed() < PATIENCE, "{} awaits {:?} and sees {:#?}", node.name(), node.awaited(), node.peers());
+        assert!(began.elapsed() < PATIENCE, "{} awaits {:?} and sees {:?}", node.name(), node.awaited(), node.peers());
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -40,6 +40,7 @@ pub enum EventKind {
     Healthy,
     SettingsChanged,
     LossAccepted,
+    QuorumRebuilt,
     /// Reported by a new primary that has opened the shard.
     Serving,
     /// Reported by a primary that has begun to bring a copy into sync.

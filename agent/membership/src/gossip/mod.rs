@@ -69,7 +69,10 @@ async fn keep_directory(
             _ = rounds.tick() => {
                 let run = |id: &ChitchatId| Some((NodeId(id.node_id.parse().ok()?), id.generation_id));
                 let live = handle.with_chitchat(|chitchat| chitchat.live_nodes().filter_map(run).collect()).await;
-                directory.end_round(&live, &core.map().members.keys().copied().collect());
+                let (map, has_quorum) = (core.map(), core.has_quorum());
+                // While the map is current it knows better than gossip does.
+                let is_vouched_for = |node| has_quorum && map.is_up(node);
+                directory.end_round(&live, &map.members.keys().copied().collect(), is_vouched_for);
             }
         }
     }

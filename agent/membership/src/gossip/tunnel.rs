@@ -55,7 +55,8 @@ pub fn new(
             let done = async {
                 match job {
                     Job::Send(to, envelope) => {
-                        drop(control.send(to, None, Request::Gossip(address, codec.encode(envelope).await?)));
+                        let (control, message) = (control.clone(), codec.encode(envelope).await?);
+                        tokio::spawn(async move { control.send(to, None, Request::Gossip(address, message)).await });
                     }
                     Job::Receive(from_addr, bytes) => {
                         drop(deliver.try_send(RecvOutcome { from_addr, ..codec.decode(&bytes).await? }));

@@ -7,28 +7,21 @@ use std::ops::RangeBounds;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
-use redb::ReadableTable;
 
-use super::file::{LOG, RaftFile, put_record};
+use super::file::{LOG, PURGED, RaftFile, VOTE, put_record};
 use super::{Types, Vote};
-use crate::encoding::{decode, encode};
-
-const VOTE: &str = "vote";
-const PURGED: &str = "purged";
+use crate::encoding::encode;
 
 impl RaftLogReader<Types> for RaftFile {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<EntryOf<Types>>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
-        self.read(|transaction| {
-            let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
-            transaction.open_table(LOG)?.range(bounds)?.map(|entry| Ok(decode(entry?.1.value())?)).collect()
-        })
+        Ok(self.contents().log.values().filter(|entry| range.contains(&entry.log_id.index)).cloned().collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        self.record(VOTE)
+        Ok(self.contents().vote)
     }
 }
 
@@ -36,48 +29,53 @@ impl RaftLogStorage<Types> for RaftFile {
     type LogReader = RaftFile;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let last: Option<EntryOf<Types>> = self.read(|transaction| {
-            Ok(transaction.open_table(LOG)?.last()?.map(|(_, entry)| decode(entry.value())).transpose()?)
-        })?;
-        let last_purged_log_id = self.record(PURGED)?;
-        Ok(LogState { last_purged_log_id, last_log_id: last.map(|entry| entry.log_id).or(last_purged_log_id) })
+        let contents = self.contents();
+        let last = contents.log.values().next_back().map(|entry| entry.log_id);
+        Ok(LogState { last_purged_log_id: contents.purged, last_log_id: last.or(contents.purged) })
     }
 
     async fn get_log_reader(&mut self) -> RaftFile {
         self.clone()
     }
 
-    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.set_record(VOTE, *vote).await
+    async fn save_vote(&mut self, &vote: &Vote) -> io::Result<()> {
+        self.contents().vote = Some(vote);
+        self.write_durably(move |transaction| put_record(transaction, VOTE, &vote)).await
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
     where
         I: IntoIterator<Item = EntryOf<Types>> + Send,
     {
-        let entries: Vec<_> = entries.into_iter().collect();
-        self.write(move |transaction| {
+        let entries: Vec<_> = entries.into_iter().map(|entry| (entry.log_id.index, entry)).collect();
+        self.contents().log.extend(entries.iter().cloned());
+        let insert = move |transaction: &redb::WriteTransaction| {
             let mut log = transaction.open_table(LOG)?;
-            for entry in entries {
-                log.insert(entry.log_id.index, &encode(&entry)[..])?;
+            for (index, entry) in entries {
+                log.insert(index, &encode(&entry)[..])?;
             }
             Ok(())
-        })
-        .await?;
-        flushed.io_completed(Ok(()));
+        };
+        self.write(insert, move |written| flushed.io_completed(written));
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
-        self.write(move |transaction| Ok(transaction.open_table(LOG)?.retain_in(last.next_index().., |_, _| false)?))
-            .await
+        let first_lost = last.next_index();
+        self.contents().log.retain(|index, _| *index < first_lost);
+        self.write(move |transaction| Ok(transaction.open_table(LOG)?.retain_in(first_lost.., |_, _| false)?), drop);
+        Ok(())
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
-        self.write(move |transaction| {
+        let mut contents = self.contents();
+        contents.log.retain(|index, _| *index > last.index);
+        contents.purged = Some(last);
+        let purge = move |transaction: &redb::WriteTransaction| {
             transaction.open_table(LOG)?.retain_in(..=last.index, |_, _| false)?;
             put_record(transaction, PURGED, &last)
-        })
-        .await
+        };
+        self.write(purge, drop);
+        Ok(())
     }
 }

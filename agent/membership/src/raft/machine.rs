@@ -1,29 +1,30 @@
-//! Raft's state machine. The state is small and seldom changes, so each change saves all of it, and a node that
-//! restarts without a quorum still knows its cluster.
+//! Raft's state machine. The state is small, so each change saves all of it, and a node that restarts without a quorum
+//! still knows its cluster. Of the events, only the new ones are saved.
 
 use std::io;
 use std::sync::Arc;
 
 use futures::{Stream, TryStreamExt};
-use gridiron_cluster::ClusterMap;
+use gridiron_cluster::warden::Term;
+use gridiron_shared::NodeId;
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta};
+use redb::WriteTransaction;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
-use super::file::{RaftFile, put_record};
+use super::file::{APPLIED, EVENTS, RaftFile, put_record};
 use super::{Outcome, State, Types};
-
-const APPLIED: &str = "applied";
-const SNAPSHOT: &str = "snapshot";
+use crate::encoding::encode;
+use crate::history::History;
 
 /// The state as of one log entry. It is also the snapshot.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Applied {
-    last: Option<LogIdOf<Types>>,
-    membership: StoredMembershipOf<Types>,
-    state: State,
+    pub last: Option<LogIdOf<Types>>,
+    pub membership: StoredMembershipOf<Types>,
+    pub state: Arc<State>,
+    pub events: History,
 }
 
 impl Applied {
@@ -33,36 +34,75 @@ impl Applied {
             snapshot: self,
         }
     }
+
+    /// None where the entry must be proposed again.
+    fn apply(&mut self, entry: EntryOf<Types>) -> Option<Outcome> {
+        self.last = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Blank => None,
+            EntryPayload::Normal(stamped) => {
+                let leader = entry.log_id.leader_id;
+                let term = Term { number: leader.term, leader: NodeId(leader.node_id) };
+                Arc::make_mut(&mut self.state).apply(stamped, term, &mut self.events)
+            }
+            EntryPayload::Membership(membership) => {
+                self.membership = StoredMembershipOf::<Types>::new(self.last, membership);
+                None
+            }
+        }
+    }
+
+    /// A write of all but the events before the number `first_new`, which the file has already.
+    fn save(&self, first_new: u64) -> impl FnOnce(&WriteTransaction) -> anyhow::Result<()> + use<> {
+        let mut applied = self.clone();
+        move |transaction| {
+            let history = std::mem::take(&mut applied.events);
+            let mut events = transaction.open_table(EVENTS)?;
+            events.retain_in(..history.first_number(), |_, _| false)?;
+            events.retain_in(first_new.., |_, _| false)?;
+            for recorded in history.iter().filter(|recorded| recorded.number >= first_new) {
+                events.insert(recorded.number, &encode(recorded)[..])?;
+            }
+            put_record(transaction, APPLIED, &applied)
+        }
+    }
 }
 
-/// Where the rest of the node sees the state, once it is on disk.
-#[derive(Clone, Default)]
-pub struct Published {
-    pub state: watch::Sender<Arc<State>>,
-    /// The state's map again, for those who watch nothing else. It is set second.
-    pub map: watch::Sender<Arc<ClusterMap>>,
+impl RaftFile {
+    /// The state that this node would have if all of its log were committed.
+    pub fn furthest_state(&self) -> Applied {
+        let contents = self.contents();
+        let (mut applied, last) = (contents.applied.clone(), contents.applied.last);
+        for entry in contents.log.values().filter(|entry| Some(entry.log_id) > last) {
+            applied.apply(entry.clone());
+        }
+        applied
+    }
 }
+
+/// Shows each new state to the rest of the node.
+pub type Publish = Arc<dyn Fn(&Applied) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Machine {
     file: RaftFile,
-    applied: Applied,
-    published: Published,
+    publish: Publish,
 }
 
 impl Machine {
-    pub fn open(file: RaftFile, published: Published) -> io::Result<Machine> {
-        let machine = Machine { applied: file.record(APPLIED)?.unwrap_or_default(), file, published };
-        machine.publish();
-        Ok(machine)
+    pub fn new(file: RaftFile, publish: Publish) -> Machine {
+        let machine = Machine { file, publish };
+        (machine.publish)(&machine.applied());
+        machine
     }
 
-    fn publish(&self) {
-        let state = &self.applied.state;
-        if **self.published.state.borrow() != *state {
-            self.published.state.send_replace(Arc::new(state.clone()));
-            self.published.map.send_replace(Arc::new(state.map.clone()));
-        }
+    fn applied(&self) -> Applied {
+        self.file.contents().applied.clone()
+    }
+
+    fn adopt(&self, applied: Applied) {
+        (self.publish)(&applied);
+        self.file.contents().applied = applied;
     }
 }
 
@@ -71,28 +111,23 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = Machine;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        Ok((self.applied.last, self.applied.membership.clone()))
+        let Applied { last, membership, .. } = self.applied();
+        Ok((last, membership))
     }
 
+    /// The entries are on the disks of a quorum, so nothing waits for the state to reach this one.
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let mut replies = Vec::new();
+        let (mut applied, mut replies) = (self.applied(), Vec::new());
+        let first_new = applied.events.next_number();
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.applied.last = Some(entry.log_id);
-            let mut outcome = Outcome::default();
-            match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Normal(command) => outcome = self.applied.state.apply(command),
-                EntryPayload::Membership(membership) => {
-                    self.applied.membership = StoredMembershipOf::<Types>::new(self.applied.last, membership);
-                }
-            }
+            let outcome = applied.apply(entry);
             replies.extend(responder.map(|responder| (responder, outcome)));
         }
-        self.file.set_record(APPLIED, self.applied.clone()).await?;
-        self.publish();
+        self.file.write(applied.save(first_new), drop);
+        self.adopt(applied);
         replies.into_iter().for_each(|(responder, outcome)| responder.send(outcome));
         Ok(())
     }
@@ -102,32 +137,22 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, _: &SnapshotMetaOf<Types>, snapshot: Applied) -> io::Result<()> {
-        self.applied = snapshot.clone();
-        let save = move |transaction: &_| {
-            [APPLIED, SNAPSHOT].iter().try_for_each(|name| put_record(transaction, name, &snapshot))
-        };
-        self.file.write(save).await?;
-        self.publish();
+        self.file.write_durably(snapshot.save(0)).await?;
+        self.adopt(snapshot);
         Ok(())
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Applied>>> {
-        Ok(self.file.record(SNAPSHOT)?.map(Applied::into_snapshot))
+        Ok(Some(self.applied()).filter(|applied| applied.last.is_some()).map(Applied::into_snapshot))
     }
 }
 
 impl RaftSnapshotBuilder<Types> for Machine {
     type SnapshotData = Applied;
 
+    /// The state is already on its way to the file, ahead of the purge that this allows.
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Applied>> {
-        let (file, applied) = (self.file.clone(), self.applied.clone());
-        let save = move |transaction: &_| {
-            // A later snapshot may have come from the leader while this one was being built.
-            let is_stale = file.record::<Applied>(SNAPSHOT)?.is_some_and(|saved| saved.last > applied.last);
-            if is_stale { Ok(()) } else { put_record(transaction, SNAPSHOT, &applied) }
-        };
-        self.file.write(save).await?;
-        Ok(self.applied.clone().into_snapshot())
+        Ok(self.applied().into_snapshot())
     }
 }
 
@@ -144,10 +169,8 @@ mod tests {
     impl StoreBuilder<Types, RaftFile, Machine, TempDir> for InTemporaryDirectory {
         async fn build(&self) -> Result<(TempDir, RaftFile, Machine), StorageError<Types>> {
             let directory = TempDir::new().unwrap();
-            let path = directory.path().join("raft.redb");
-            RaftFile::create(&path).unwrap();
-            let file = RaftFile::open(&path).unwrap();
-            Ok((directory, file.clone(), Machine::open(file, Published::default()).unwrap()))
+            let file = RaftFile::open(&directory.path().join("raft.redb"), true, Default::default()).await.unwrap();
+            Ok((directory, file.clone(), Machine::new(file, Arc::new(|_| {}))))
         }
     }
 

@@ -7,7 +7,8 @@ use gridiron_shared::NodeId;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{LogIdOf, SnapshotOf};
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
@@ -77,7 +78,15 @@ impl RaftNetworkV2<Types> for Client {
         _: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        Ok(self.ask(RaftRequest::Snapshot(vote, snapshot.snapshot)).await?)
+        Ok(self.ask(RaftRequest::Snapshot(vote, Box::new(snapshot.snapshot))).await?)
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        Ok(self.ask(RaftRequest::Transfer(request)).await?)
     }
 }
 
@@ -93,6 +102,19 @@ pub async fn answer(raft: &Raft, request: RaftRequest) -> Vec<u8> {
         RaftRequest::PreVote(request) => reply(raft.pre_vote(request).await),
         RaftRequest::Vote(request) => reply(raft.vote(request).await),
         RaftRequest::Snapshot(vote, applied) => reply(raft.install_full_snapshot(vote, applied.into_snapshot()).await),
+        RaftRequest::Transfer(request) => reply(raft.handle_transfer_leader(request).await),
+    }
+}
+
+/// The reply to a group that was rebuilt without this node. It takes nothing but a snapshot, and says that its log
+/// differs until it gets one: with the new group's term and the old group's log, it could win an election in the old.
+pub async fn answer_as_outdated(raft: &Raft, request: RaftRequest) -> Vec<u8> {
+    match request {
+        RaftRequest::Snapshot(..) => answer(raft, request).await,
+        RaftRequest::Append(AppendEntriesRequest { prev_log_id: Some(log_id), .. }) => {
+            encode(&Ok::<_, ()>(Err::<(), _>(NotAppended::Conflict(log_id, None))))
+        }
+        _ => encode(&Err::<(), _>("it awaits the rebuilt cluster's state")),
     }
 }
 

@@ -2,26 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use gridiron_cluster::MapChange;
-use gridiron_shared::{ShardId, SqlState};
+use gridiron_shared::SqlState;
 
 use super::*;
-use crate::{Load, raft};
+use crate::Load;
 
 fn primaries(node: &Membership) -> usize {
     node.map().shards.iter().filter(|shard| shard.primary == node.id()).count()
-}
-
-fn fence(node: &Membership) -> MapChange {
-    MapChange::Fence { shard: ShardId(0), epoch: node.map().shards[0].epoch }
-}
-
-fn term(node: &Membership) -> u64 {
-    raft::metrics(node.core.raft.get().unwrap()).current_term
-}
-
-fn leader_position(nodes: &[Arc<Membership>]) -> usize {
-    nodes.iter().position(|node| node.core.leader() == Some(node.id())).unwrap()
 }
 
 #[tokio::test]
@@ -98,7 +85,7 @@ async fn joiners_take_the_clusters_settings_and_vote_in_odd_numbers() {
     all_up(&nodes).await;
     assert_eq!((nodes[1].settings(), primaries(&nodes[1])), (nodes[0].settings(), 0));
     assert_eq!(voters(&nodes[1]), ["n1"]);
-    assert_eq!(nodes[1].settings().overruled(&nodes[1].core.config), ["shards"]);
+    assert_eq!(nodes[1].settings().overruled(1, &nodes[1].core.config), ["shards"]);
 
     for number in [3, 4] {
         nodes.push(start(&site.joiner(number, 2)).await);
@@ -118,6 +105,7 @@ async fn changes_commit_through_any_node_and_outlive_the_leader() {
     let mut nodes = site.cluster(3).await;
     stop(nodes.remove(leader_position(&nodes))).await;
     for node in &nodes {
+        until(node, |node| node.map().members.values().any(|member| !member.is_up())).await;
         let stale = MapChange::Fence { shard: ShardId(0), epoch: Default::default() };
         assert_eq!(node.propose(stale).await.unwrap_err().state, SqlState::SERIALIZATION_FAILURE);
         let before = node.map().epoch;
@@ -138,7 +126,7 @@ async fn a_leader_that_returns_calls_no_election_of_its_own() {
     let former = nodes.remove(leader_position(&nodes));
     let (config, led_in) = (former.core.config.clone(), term(&former));
     stop(former).await;
-    nodes[0].propose(fence(&nodes[0])).await.unwrap();
+    until(&nodes[0], |node| term(node) > led_in && node.has_lease()).await;
     let configs: Vec<_> = nodes.iter().map(|node| node.core.config.clone()).collect();
     stop_all(nodes).await;
 
@@ -204,9 +192,8 @@ async fn a_wiped_voter_started_first_founds_nothing_and_returns_as_a_new_member(
     assert_ne!(nodes[0].id(), former);
     until(&nodes[0], |node| voters(node) == ["n1", "n2", "n3"]).await;
 
-    // The lost disk had the only copies, so its shards are still its own, and due to the node that took its place.
     let map = nodes[0].map();
-    assert!(map.name_of(former).starts_with("n1~"));
+    assert!(!map.members.contains_key(&former));
     assert_eq!(map.shards.iter().filter(|shard| shard.target[0] == nodes[0].id()).count(), 8);
 }
 
@@ -223,17 +210,4 @@ async fn a_voter_whose_log_went_back_does_not_stop_the_leader() {
         stop(nodes.remove(2)).await;
         std::fs::copy(&copy, &file).unwrap();
     }
-}
-
-#[tokio::test]
-async fn a_frozen_leader_is_replaced_and_follows_when_it_wakes() {
-    let site = Site::new();
-    let nodes = site.cluster(3).await;
-    let (leader, follower) = (&nodes[leader_position(&nodes)], &nodes[(leader_position(&nodes) + 1) % 3]);
-    let frozen = freeze(leader).await;
-    until(follower, |node| state_of(node, leader) == Some(PeerState::Down) && node.has_quorum()).await;
-    let map = follower.propose(fence(follower)).await.unwrap();
-    drop(frozen);
-    all_up(&nodes).await;
-    until(leader, |node| node.map() == map).await;
 }

@@ -24,7 +24,7 @@ async fn assert_refused(config: &Config, cause: &str) {
     assert!(error.message.contains(cause), "{error}");
 }
 
-async fn assert_refused_untouched(config: &Config, cause: &str) {
+pub async fn assert_refused_untouched(config: &Config, cause: &str) {
     fs::create_dir_all(&config.data_dir).unwrap();
     let before = files(&config.data_dir);
     assert_refused(config, cause).await;
@@ -66,7 +66,8 @@ async fn a_name_in_use_is_refused() {
     let nodes = [start(&site.founder(1, 2)).await, waiting];
     all_up(&nodes).await;
     for name in ["n1", "n2"] {
-        assert_refused(&named(name, site.joiner(3, 2)), &format!("already has a node with the name {name}")).await;
+        assert_refused_untouched(&named(name, site.joiner(3, 2)), &format!("already has a node with the name {name}"))
+            .await;
     }
     assert_eq!(nodes[0].map().members.len(), 2);
     all_up(&[start(&site.joiner(3, 2)).await]).await;
@@ -80,7 +81,7 @@ async fn a_member_that_was_replaced_is_refused() {
     nodes.push(start(&Config { name: Some("n2".into()), ..site.joiner(3, 1) }).await);
     all_up(&nodes).await;
     assert_eq!(nodes[0].map().members.len(), 2);
-    assert_refused(&site.joiner(2, 1), "has been replaced").await;
+    assert_refused_untouched(&site.joiner(2, 1), "has been replaced").await;
 }
 
 #[tokio::test]
@@ -113,18 +114,46 @@ async fn missing_damaged_and_newer_files_stop_the_agent() {
     assert_refused_untouched(&config, "has format 2").await;
     fs::write(&identity, &identity_text[..20]).unwrap();
     assert_refused_untouched(&config, "identity.json is damaged").await;
+    fs::write(&identity, identity_text.replace("\"n1\"", "\"m1\"")).unwrap();
+    assert_refused_untouched(&config, "identity.json is damaged").await;
     fs::remove_file(&identity).unwrap();
     assert_refused_untouched(&config, "could not read").await;
     fs::write(&identity, identity_text).unwrap();
 
     let renamed =
         raft_bytes.iter().enumerate().map(|(at, &byte)| if raft_bytes[at..].starts_with(b"UTC") { b'X' } else { byte });
-    for damaged in [renamed.collect(), raft_bytes[..raft_bytes.len() / 2].to_vec(), Vec::new()] {
+    for damaged in [renamed.collect(), raft_bytes[..10_000].to_vec(), Vec::new(), vec![7; raft_bytes.len()]] {
         fs::write(&raft, damaged).unwrap();
-        assert_refused(&config, "raft.redb").await;
+        assert_refused(&config, "raft.redb is damaged").await;
     }
     fs::remove_file(&raft).unwrap();
     assert_refused_untouched(&config, "raft.redb is missing").await;
+}
+
+#[tokio::test]
+async fn damage_to_any_page_of_the_raft_file_is_refused_or_harmless() {
+    let site = Site::new();
+    let node = start_all([site.lone(1)]).await.remove(0);
+    let (path, state) = (node.core.home.raft_file(), node.core.published.state.borrow().clone());
+    stop(node).await;
+    let whole = fs::read(&path).unwrap();
+    let in_use = whole.chunks(4096).enumerate().filter(|(_, page)| page.iter().any(|byte| *byte != 0));
+    let mut refusals = 0;
+    for at in in_use.flat_map(|(page, _)| [2, 20, 70].map(|offset| page * 4096 + offset)) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 0x55;
+        fs::write(&path, damaged).unwrap();
+        match raft::RaftFile::open(&path, false, Default::default()).await {
+            Ok(file) => assert_eq!(file.furthest_state().state, state, "damage at {at}"),
+            Err(error) => {
+                assert!(error.message.contains("is damaged") && !error.message.contains("panic"), "{at}: {error}");
+                refusals += 1;
+            }
+        }
+        // The file closes once its writer has noticed that it is dropped.
+        tokio::task::yield_now().await;
+    }
+    assert!(refusals > 0);
 }
 
 #[tokio::test]

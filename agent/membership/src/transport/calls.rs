@@ -12,6 +12,7 @@ use gridiron_shared::NodeId;
 use gridiron_shared::limits::MAX_PEER_MESSAGE_BYTES;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 
 use super::frames::{self, Message};
 use super::{Failure, PeerStream, Transport};
@@ -35,7 +36,12 @@ type Waiter = oneshot::Sender<Result<Bytes, Unanswered>>;
 /// Requests that a connection has yet to take up.
 pub struct Queue(mpsc::UnboundedReceiver<(Bytes, Waiter)>);
 
-pub struct Connections<K>(Mutex<HashMap<K, mpsc::UnboundedSender<(Bytes, Waiter)>>>);
+struct Connection {
+    queue: mpsc::UnboundedSender<(Bytes, Waiter)>,
+    task: AbortHandle,
+}
+
+pub struct Connections<K>(Mutex<HashMap<K, Connection>>);
 
 impl<K: Hash + Eq> Connections<K> {
     pub fn new() -> Self {
@@ -43,7 +49,7 @@ impl<K: Hash + Eq> Connections<K> {
     }
 
     /// Queues the request at once. Where there is no connection, `open` must start a task that carries the queue.
-    pub fn call<F: FnOnce(Queue)>(
+    pub fn call<F: FnOnce(Queue) -> AbortHandle>(
         &self,
         destination: K,
         request: Bytes,
@@ -52,17 +58,21 @@ impl<K: Hash + Eq> Connections<K> {
         let (waiter, reply) = oneshot::channel();
         let mut connections = self.0.lock();
         let unsent = match connections.get(&destination) {
-            Some(connection) => connection.send((request, waiter)).err().map(|closed| closed.0),
+            Some(connection) => connection.queue.send((request, waiter)).err().map(|closed| closed.0),
             None => Some((request, waiter)),
         };
         if let Some(unsent) = unsent {
-            let (connection, queue) = mpsc::unbounded_channel();
-            let _ = connection.send(unsent);
-            connections.retain(|_, connection| !connection.is_closed());
-            connections.insert(destination, connection);
-            open(Queue(queue));
+            let (queue, queued) = mpsc::unbounded_channel();
+            let _ = queue.send(unsent);
+            connections.retain(|_, connection| !connection.queue.is_closed());
+            connections.insert(destination, Connection { queue, task: open(Queue(queued)) });
         }
-        reply.map(|reply| reply.unwrap_or_else(|_| Err(Unanswered::OutcomeUnknown(super::stopping()))))
+        reply.map(|reply| reply.unwrap_or_else(|_| Err(Unanswered::OutcomeUnknown(closed()))))
+    }
+
+    /// Fails the requests that are under way. The next one opens a new connection.
+    pub fn close(&self, destination: &K) {
+        self.0.lock().remove(destination).inspect(|connection| connection.task.abort());
     }
 }
 
@@ -107,17 +117,21 @@ impl Transport {
         self.while_in_touch(caller, both_ways).await;
     }
 
-    /// Runs a connection until it ends, its node falls silent or this one stops, and says which.
+    /// Runs a connection until it ends, its node is lost or this one stops, and says which.
     async fn while_in_touch(&self, node: NodeId, connection: impl Future<Output = io::Result<()>>) -> Failure {
         tokio::select! {
             end = connection => match end {
                 Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => cause.into(),
-                _ => Failure::Broken("the connection closed".into()),
+                _ => closed(),
             },
-            () = self.directory.silenced(node) => super::silent(),
+            () = self.directory.lost(node) => super::silent(),
             () = self.stop.cancelled() => super::stopping(),
         }
     }
+}
+
+fn closed() -> Failure {
+    Failure::Broken("the connection closed".into())
 }
 
 /// Makes the reply to a request from a node.

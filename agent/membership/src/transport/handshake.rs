@@ -12,7 +12,7 @@ use rustls::pki_types::ServerName;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use super::{PeerStream, Purpose, Transport, tls};
 use crate::ClusterId;
@@ -39,13 +39,14 @@ pub enum Failure {
     Absent,
     /// It may work next time.
     Broken(String),
-    /// The other end is an agent that can have nothing to do with this one. `running` is its own word, unproven,
+    /// The other end is a program that can have nothing to do with this one. `running` is its own word, unproven,
     /// that it is a working member of its cluster.
     Stranger { difference: Difference, running: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Difference {
+    Protocol,
     Format(u16),
     Secret,
     Cluster { theirs: ClusterId },
@@ -66,6 +67,7 @@ impl fmt::Display for Failure {
             Failure::Absent => f.write_str("connection refused"),
             Failure::Broken(cause) => f.write_str(cause),
             Failure::Stranger { difference, .. } => match difference {
+                Difference::Protocol => f.write_str("it does not speak the protocol of Gridiron's cluster port"),
                 Difference::Format(theirs) => write!(f, "it uses peer format {theirs}, and this node {PEER_FORMAT}"),
                 Difference::Secret => f.write_str("it has a different cluster secret"),
                 Difference::Cluster { theirs } => write!(f, "it belongs to another cluster, {theirs}"),
@@ -81,7 +83,7 @@ impl Transport {
         purpose: Purpose,
         to: Option<NodeId>,
     ) -> Result<(Card, PeerStream), Failure> {
-        let mut socket = TcpStream::connect(address).await?;
+        let mut socket = self.connect(address).await?;
         let running = self.swap_banners(&mut socket).await?;
         let name = ServerName::try_from(tls::SERVER_NAME).map_err(io::Error::other)?;
         let secured = self.connector.connect(name, socket).await;
@@ -90,6 +92,15 @@ impl Transport {
         let card = receive(&mut stream).await?;
         self.check_cluster(&card, running)?;
         Ok((card, stream))
+    }
+
+    async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let (from, to) = (self.own_ip, address.ip());
+        if !from.is_unspecified() && from.is_ipv4() == to.is_ipv4() && from.is_loopback() == to.is_loopback() {
+            socket.bind((from, 0).into())?;
+        }
+        socket.connect(address).await
     }
 
     pub(super) async fn shake_as_listener(&self, mut socket: TcpStream) -> Result<(Hello, PeerStream), Failure> {
@@ -105,13 +116,15 @@ impl Transport {
     async fn swap_banners(&self, socket: &mut TcpStream) -> Result<bool, Failure> {
         socket.set_nodelay(true)?;
         let own_running = u8::from(self.running.load(Ordering::Relaxed));
-        socket.write_all(&[&MAGIC[..], &PEER_FORMAT.to_be_bytes(), &[own_running]].concat()).await?;
+        // A proxy with nothing behind it accepts a connection, and then closes it without a word.
+        let own_banner = [&MAGIC[..], &PEER_FORMAT.to_be_bytes(), &[own_running]].concat();
+        socket.write_all(&own_banner).await.map_err(|_| Failure::Absent)?;
         let mut banner = [0; MAGIC.len() + 3];
-        socket.read_exact(&mut banner).await?;
+        socket.read_exact(&mut banner).await.map_err(|_| Failure::Absent)?;
         let [magic @ .., high, low, running] = banner;
         let (format, running) = (u16::from_be_bytes([high, low]), running == 1);
         if magic != MAGIC {
-            return Err(Failure::Broken("it does not speak the protocol of Gridiron's cluster port".into()));
+            return Err(Failure::Stranger { difference: Difference::Protocol, running: false });
         }
         if format != PEER_FORMAT {
             return Err(Failure::Stranger { difference: Difference::Format(format), running });

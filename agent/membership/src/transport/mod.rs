@@ -57,30 +57,34 @@ struct Taker {
     take: Arc<dyn Fn(NodeId, PeerStream) + Send + Sync>,
 }
 
-const STRANGER_LOG_INTERVAL: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_WARNINGS_PER_INTERVAL: usize = 8;
 
 pub struct Transport {
     pub directory: Directory,
     /// Whether this run has started, which the banner tells callers.
     pub running: AtomicBool,
     pub stop: CancellationToken,
+    /// The address that this node listens on, which its connections also come from.
+    own_ip: IpAddr,
     connector: TlsConnector,
     acceptor: TlsAcceptor,
     takers: watch::Sender<HashMap<Purpose, Taker>>,
-    last_stranger_logged: Mutex<Option<Instant>>,
+    recent_warnings: Mutex<HashMap<String, Instant>>,
 }
 
 impl Transport {
-    pub fn new(directory: Directory, secret: &Secret) -> Result<Transport, Error> {
+    pub fn new(directory: Directory, own_ip: IpAddr, secret: &Secret) -> Result<Transport, Error> {
         let (connector, acceptor) = tls::from_secret(secret).map_err(Error::internal)?;
         Ok(Transport {
             directory,
             running: AtomicBool::new(false),
             stop: CancellationToken::new(),
+            own_ip,
             connector,
             acceptor,
             takers: watch::Sender::default(),
-            last_stranger_logged: Mutex::new(None),
+            recent_warnings: Mutex::default(),
         })
     }
 
@@ -112,7 +116,7 @@ impl Transport {
         tokio::select! {
             biased;
             () = self.stop.cancelled() => Err(stopping()),
-            () = self.directory.silenced(node) => Err(silent()),
+            () = self.directory.lost(node) => Err(silent()),
             connection = dialled => connection,
         }
     }
@@ -197,13 +201,19 @@ impl Transport {
         Ok(())
     }
 
-    /// A misconfigured agent tries again and again, and must not fill the log.
     fn log_stranger(&self, host: IpAddr, failure: &Failure) {
-        let mut last = self.last_stranger_logged.lock();
-        let is_due = last.is_none_or(|last| last.elapsed() >= STRANGER_LOG_INTERVAL);
-        if is_due && matches!(failure, Failure::Stranger { .. }) {
-            *last = Some(Instant::now());
-            tracing::warn!("cannot work with an agent at {host}: {failure}");
+        if matches!(failure, Failure::Stranger { .. }) {
+            self.warn_seldom(format!("cannot work with the program at {host}: {failure}"));
+        }
+    }
+
+    /// A misconfigured agent tries again and again, and must not fill the log. Nor must many of them.
+    pub fn warn_seldom(&self, warning: String) {
+        let mut recent = self.recent_warnings.lock();
+        recent.retain(|_, given| given.elapsed() < WARNING_INTERVAL);
+        if recent.len() < MAX_WARNINGS_PER_INTERVAL && !recent.contains_key(&warning) {
+            tracing::warn!("{warning}");
+            recent.insert(warning, Instant::now());
         }
     }
 }
