@@ -1,6 +1,6 @@
 //! Nodes that join, are drained and are removed while clients work.
 
-use super::{NEVER, add_rows, shards_named, shards_only_on, start_first, start_with_rows, wait_until_tidy};
+use super::{NEVER, shards_named, shards_only_on, start_first, start_with_rows, wait_until_tidy};
 use crate::harness::{Cluster, Placement, eventually};
 use crate::workload::Workload;
 
@@ -12,7 +12,7 @@ async fn start_with_a_joiner_ready() -> (Cluster, Workload) {
     cluster.add_agent();
     let mut cluster = cluster.with("--replace-after", NEVER);
     start_first(&mut cluster, 3).await;
-    let load = add_rows(&cluster).await;
+    let load = Workload::with_rows(&cluster).await;
     (cluster, load)
 }
 
@@ -76,7 +76,7 @@ async fn replicated_tables_reach_every_new_node_and_outlive_the_first() {
     cluster.add_agent();
     cluster.add_agent().as_spare();
     start_first(&mut cluster, 1).await;
-    let load = add_rows(&cluster).await;
+    let load = Workload::with_rows(&cluster).await;
     load.during(async {
         load.progress(&[0]).await;
         cluster.start_all().await;

@@ -4,7 +4,6 @@ mod backups;
 mod damage;
 mod endurance;
 mod failover;
-mod full_disk;
 mod growing;
 mod losses;
 mod partitions;
@@ -14,7 +13,7 @@ mod spares;
 use std::collections::BTreeSet;
 
 use crate::harness::{Agent, Cluster, Placement, eventually, shard_of_file};
-use crate::workload::{LARGE_ROWS, Workload};
+use crate::workload::Workload;
 
 /// Values for `--replace-after`, in seconds. No test lasts as long as the second.
 const SOON: &str = "1";
@@ -47,19 +46,10 @@ impl Fault {
     }
 }
 
-/// Starts the cluster, and gives every shard rows both in an arena and in the log.
 async fn start_with_rows(plan: Cluster) -> (Cluster, Workload) {
     let cluster = plan.run().await;
-    let load = add_rows(&cluster).await;
+    let load = Workload::with_rows(&cluster).await;
     (cluster, load)
-}
-
-async fn add_rows(cluster: &Cluster) -> Workload {
-    let (load, client) = (Workload::create(cluster).await, cluster.connect(0).await);
-    load.write(&client, "partitioned", LARGE_ROWS).await;
-    load.write(&client, "replicated", LARGE_ROWS / 10).await;
-    load.write_to_each_table(&client, 500).await;
-    load
 }
 
 /// Starts the first `size` agents of a plan, and leaves the others for the test to start.

@@ -10,7 +10,6 @@ mod files;
 mod network;
 mod program;
 mod sandbox;
-mod small_disk;
 mod views;
 
 use std::time::{Duration, Instant};
@@ -22,7 +21,6 @@ pub use files::{Image, damage, shard_of_file};
 pub use network::{Cut, Network};
 pub use program::{Finished, finish, finish_with_input};
 pub use sandbox::Sandbox;
-pub use small_disk::SmallDisk;
 pub use views::Placement;
 
 /// Only a hang takes this long, even on a busy machine. No test measures time.

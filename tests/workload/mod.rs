@@ -116,6 +116,15 @@ impl Workload {
         }
     }
 
+    /// Also gives every shard rows both in an arena and in the log.
+    pub async fn with_rows(cluster: &Cluster) -> Workload {
+        let (load, client) = (Workload::create(cluster).await, cluster.connect(0).await);
+        load.write(&client, "partitioned", LARGE_ROWS).await;
+        load.write(&client, "replicated", LARGE_ROWS / 10).await;
+        load.write_to_each_table(&client, 500).await;
+        load
+    }
+
     /// Writes one statement, which must succeed.
     pub async fn write(&self, client: &Client, table: &'static str, rows: u64) -> Statement {
         let outcome = self.ledger.write(client, Shape { table, method: Method::Select, rows }).await;

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
-use super::Sandbox;
+use crate::harness::Sandbox;
 
 const SCRIPT: &str = r#"mount -t tmpfs -o "size=$1" tmpfs "$2" && echo mounted && exec cat"#;
 

@@ -1,7 +1,7 @@
 //! A full disk refuses writes and nothing else, until there is room.
 
-use super::start_with_rows;
-use crate::harness::{Client, Cluster, SmallDisk, describe_error, eventually};
+use crate::harness::{Client, Cluster, describe_error, eventually};
+use crate::small_disk::SmallDisk;
 use crate::workload::{LARGE_ROWS, Method, Shape, TABLES, Workload};
 
 const DISK_BYTES: u64 = 96 << 20;
@@ -34,7 +34,8 @@ async fn fill_the_last_nodes_disk(size: u8) {
     let (mut plan, last) = (Cluster::plan(size), usize::from(size) - 1);
     let disk = SmallDisk::mount(&plan.sandbox, DISK_BYTES);
     plan.agents[last].data_directory = disk.data_directory();
-    let (mut cluster, load) = start_with_rows(plan).await;
+    let mut cluster = plan.run().await;
+    let load = Workload::with_rows(&cluster).await;
 
     for restarts in [false, true] {
         disk.fill();
