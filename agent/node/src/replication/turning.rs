@@ -56,7 +56,7 @@ impl Node {
         Ok(())
     }
 
-    /// Gives the shards that could not be opened, which are then suspended.
+    /// Gives the shards that could not be loaded, which are then suspended.
     fn turn(
         &self,
         map: &ClusterMap,
@@ -78,8 +78,9 @@ impl Node {
             );
         }
         for (shard, _, wanted) in changes.into_iter().filter(|(.., wanted)| *wanted != Role::Cold) {
-            if failures.iter().all(|(failed, _)| *failed != shard) {
-                failures.extend(self.open(map, shard, wanted).err().map(|cause| (shard, cause)));
+            // One that is heated and cannot be opened has heard of a later map, which the next turn follows.
+            if failures.iter().all(|(failed, _)| *failed != shard) && self.open(map, shard, wanted).is_err() {
+                self.close(shard, false);
             }
         }
         for (shard, _) in &failures {

@@ -133,6 +133,7 @@ fn a_damaged_arena_is_not_copied_and_is_mended_from_a_whole_one() {
     let pair = Pair::new();
     pair.commit(1, 0..MANY);
     pair.replicate();
+    pair.primary.close().unwrap();
     let (shard, arena) = (SHARDS[0], *pair.primary.needed_arenas(SHARDS[0]).first().unwrap());
     pair.disks[0].edit(&arena.path(shard), |bytes| bytes[64] ^= 1);
     let primary = open(pair.disks[0].clone()).unwrap();
