@@ -15,6 +15,8 @@ use gridiron_functions::from_datafusion;
 use gridiron_membership::Membership;
 use gridiron_node::{Node, Transaction};
 use gridiron_shared::{Error, Result};
+use rustix::process::{getpriority_process, setpriority_process};
+use rustix::thread::gettid;
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -28,6 +30,9 @@ use crate::streams::spawn_stream;
 
 /// Plans and expressions are walked by recursion. Only the pages that a query touches take memory.
 const STACK_BYTES: usize = 64 << 20;
+
+/// Queries give way to leases, commits and replication, yet keep a third of a share against other programs.
+const EXTRA_NICENESS: i32 = 5;
 
 /// How many spill files are merged at once. With no bound, one core's merge takes all the memory that is left.
 const MERGED_SPILL_FILES: usize = 8;
@@ -72,9 +77,12 @@ impl Engine {
             .with_max_spill_merge_fan_in(MERGED_SPILL_FILES)
             .build_arc()
             .map_err(from_datafusion)?;
+        let niceness = getpriority_process(None).unwrap_or(0) + EXTRA_NICENESS;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("query")
             .thread_stack_size(STACK_BYTES)
+            // On Linux a priority belongs to one thread. Lowering one's own is always allowed.
+            .on_thread_start(move || _ = setpriority_process(Some(gettid()), niceness))
             .enable_all()
             .build()
             .map_err(|cause| Error::io("could not start the query threads", &cause))?;

@@ -15,14 +15,11 @@ use datafusion_distributed::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use gridiron_functions::{from_datafusion, to_datafusion};
-use gridiron_membership::Channel;
-use gridiron_shared::{Error, NodeId, SqlState};
-use hyper_util::rt::TokioIo;
+use gridiron_shared::NodeId;
 use tonic::codegen::http::HeaderMap;
-use tonic::transport::Endpoint;
 use url::Url;
 
-use super::server::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW_BYTES};
+use super::links::Link;
 use super::task::{Lifetime, Task, add_measurements};
 use super::{Network, Reports};
 
@@ -40,7 +37,8 @@ pub(super) struct Resolver {
 impl ChannelResolver for Resolver {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
         let node = NodeId(url.path().parse().map_err(|_| internal_datafusion_err!("{url} names no node"))?);
-        Ok(Box::new(Caller { network: self.network.clone(), reports: self.reports.clone(), node }))
+        let link = self.network.links.to(node);
+        Ok(Box::new(Caller { network: self.network.clone(), reports: self.reports.clone(), node, link }))
     }
 }
 
@@ -49,39 +47,20 @@ struct Caller {
     network: Arc<Network>,
     reports: Option<Reports>,
     node: NodeId,
+    /// None for this node.
+    link: Option<Link>,
 }
 
 impl Caller {
-    /// None for this node. All queries share one connection to each other node, which is made again if it breaks.
     fn remote(&self) -> Option<Box<dyn WorkerChannel>> {
-        let (membership, node) = (self.network.membership.clone(), self.node);
-        if node == membership.id() {
-            return None;
-        }
-        let connector = tower::service_fn(move |_| {
-            let membership = membership.clone();
-            async move { membership.connect(node, Channel::Exchange).await.map(TokioIo::new) }
-        });
-        let connect = || {
-            Endpoint::from_static("http://node")
-                .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-                .initial_stream_window_size(STREAM_WINDOW_BYTES)
-                .max_frame_size(FRAME_BYTES)
-                .http2_keep_alive_interval(PING_INTERVAL)
-                .keep_alive_timeout(PING_TIMEOUT)
-                .connect_with_connector_lazy(connector)
-        };
-        let channel = self.network.channels.lock().entry(node).or_insert_with(connect).clone();
-        Some(create_worker_client(BoxCloneSyncChannel::new(channel)))
+        self.link.as_deref().map(|channel| create_worker_client(BoxCloneSyncChannel::new(channel.clone())))
     }
 
     /// A worker's own errors arrive as DataFusion's. A bare status comes from the connection.
     fn blame(&self, error: DataFusionError) -> DataFusionError {
         let DataFusionError::External(cause) = &error else { return error };
         let Some(status) = cause.downcast_ref::<tonic::Status>() else { return error };
-        let name = self.network.node.map().name_of(self.node);
-        let message = format!("lost contact with node {name} during the query");
-        to_datafusion(Error::new(SqlState::CONNECTION_FAILURE, message).with_detail(status.message()))
+        to_datafusion(self.network.links.lost_contact(self.node).with_detail(status.message()))
     }
 }
 

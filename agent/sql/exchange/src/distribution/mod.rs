@@ -6,6 +6,7 @@
 
 mod channel;
 mod codec;
+mod links;
 mod server;
 mod stage;
 mod task;
@@ -21,13 +22,14 @@ use futures::{StreamExt, TryStreamExt};
 use gridiron_functions::from_datafusion;
 use gridiron_membership::Membership;
 use gridiron_node::Node;
-use gridiron_shared::{Error, NodeId, Result};
+use gridiron_shared::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use self::channel::Resolver;
 use self::codec::Codec;
+use self::links::Links;
 pub(crate) use self::stage::Stage;
 use self::task::Task;
 use crate::planner::PhysicalPlan;
@@ -43,11 +45,10 @@ pub(crate) type Measurements = HashMap<(usize, usize), BTreeMap<String, usize>>;
 /// This node's connections to the others, and the worker that runs the stages that are sent to it.
 pub(crate) struct Network {
     node: Arc<Node>,
-    membership: Arc<Membership>,
+    links: Arc<Links>,
     /// For a plan with no exchange.
     context: Arc<TaskContext>,
     worker: Worker,
-    channels: Mutex<HashMap<NodeId, tonic::transport::Channel>>,
 }
 
 /// Where the calls of one query report to its coordinator.
@@ -63,9 +64,8 @@ impl Network {
         let network = Arc::new_cyclic(|network| Network {
             worker: server::worker(network.clone(), context.runtime_env()),
             node,
-            membership,
+            links: Links::new(membership),
             context,
-            channels: Mutex::default(),
         });
         tokio::spawn(server::serve(network.clone()));
         network
@@ -93,11 +93,11 @@ impl Network {
         config.set_distributed_route_tasks_handler(stage::route);
         let context = crate::engine::task_context(config, self.context.runtime_env());
         let rows: Result<_> = start(Arc::new(DistributedExec::new(plan.root.clone())), Arc::new(context));
-        let (membership, mut others) = (self.membership.clone(), plan.nodes.clone());
+        let (links, mut others) = (self.links.clone(), plan.nodes.clone());
         others.remove(&self.node.id());
         // A frozen node closes no connection, and a plan that could not be sent leaves its readers waiting.
         let failure = async move {
-            let mut losses: FuturesUnordered<_> = others.into_iter().map(|node| membership.lost(node)).collect();
+            let mut losses: FuturesUnordered<_> = others.into_iter().map(|node| links.lost(node)).collect();
             tokio::select! {
                 Some(error) = losses.next() => error,
                 Some(error) = failed.recv() => error,

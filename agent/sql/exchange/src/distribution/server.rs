@@ -29,7 +29,7 @@ pub(super) const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 pub(super) const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 pub(super) const FRAME_BYTES: u32 = 1 << 20;
 
-/// Gossip notices a lost node far sooner. Pings end what it cannot, and are slow since busy query threads answer them.
+/// Membership notices a lost node far sooner. Pings end what it cannot, and are slow since busy query threads answer them.
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) const PING_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -63,7 +63,7 @@ pub(super) async fn serve(network: Arc<Network>) {
         let request = request.map(|body| body.inspect_frame(move |_| _ = &lifetime));
         TASK.scope(task, worker.clone().oneshot(request))
     });
-    let incoming = UnboundedReceiverStream::new(network.membership.incoming(Channel::Exchange));
+    let incoming = UnboundedReceiverStream::new(network.links.membership.incoming(Channel::Exchange));
     let served = Server::builder()
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES)

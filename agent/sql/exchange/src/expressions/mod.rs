@@ -52,7 +52,7 @@ pub(crate) fn compile_all(expressions: &[Expr], schema: &DFSchema) -> Result<Vec
 pub(crate) fn compile_filter(condition: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let parts = split_conjunction(condition).into_iter().map(|part| compile(part, schema));
     let (risky, safe): (Vec<_>, Vec<_>) = parts.collect::<Result<Vec<_>>>()?.into_iter().partition(can_fail);
-    let mut filter = all_of(&safe);
+    let mut filter = all_of(safe);
     for part in risky {
         filter = Some(match filter {
             Some(so_far) => {
@@ -71,16 +71,12 @@ pub(crate) fn compile_scan_filter(scan: &TableScan) -> Result<Option<Arc<dyn Phy
         return Ok(None);
     }
     let whole = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?;
-    Ok(all_of(&scan.filters.iter().map(|filter| compile_plainly(filter, &whole)).collect::<Result<Vec<_>>>()?))
+    Ok(all_of(scan.filters.iter().map(|filter| compile_plainly(filter, &whole)).collect::<Result<Vec<_>>>()?))
 }
 
 /// A balanced tree, since DataFusion walks each operand again at every level above it.
-fn all_of(conditions: &[Arc<dyn PhysicalExpr>]) -> Option<Arc<dyn PhysicalExpr>> {
-    if conditions.len() < 2 {
-        return conditions.first().cloned();
-    }
-    let (first, second) = conditions.split_at(conditions.len().div_ceil(2));
-    Some(Arc::new(BinaryExpr::new(all_of(first)?, Operator::And, all_of(second)?)))
+fn all_of(conditions: Vec<Arc<dyn PhysicalExpr>>) -> Option<Arc<dyn PhysicalExpr>> {
+    gridiron_functions::balanced(conditions, |left, right| Arc::new(BinaryExpr::new(left, Operator::And, right)))
 }
 
 fn compile_plainly(expression: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {

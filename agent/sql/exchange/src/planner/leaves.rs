@@ -14,6 +14,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use futures::FutureExt;
 use gridiron_cluster::ClusterMap;
+use gridiron_functions::to_datafusion;
 use gridiron_node::shards_of;
 use gridiron_shared::{NodeId, ShardId, Table};
 
@@ -55,7 +56,11 @@ impl Planner<'_> {
                 (readers.map(|&node| (node, vec![ShardId::REPLICATED])).collect(), Location::Everywhere)
             }
             false => {
-                self.assign(table, &columns, wanted_shards(table, filter.as_ref(), snapshot.map()), snapshot.map())
+                let shards = wanted_shards(table, filter.as_ref(), snapshot.map());
+                if !self.options.local {
+                    shards.iter().try_for_each(|&shard| snapshot.check_available(shard)).map_err(to_datafusion)?;
+                }
+                self.assign(table, &columns, shards, snapshot.map())
             }
         };
         let is_lookup =
@@ -79,7 +84,9 @@ impl Planner<'_> {
             true => [self.coordinator].into(),
             false => shards.iter().map(primary).collect(),
         };
-        if let [only] = Vec::from_iter(holders)[..] {
+        // A filter that no key can pass needs no shard, and there may be no data node up to be spread over.
+        if holders.len() <= 1 {
+            let only = holders.first().copied().unwrap_or(self.coordinator);
             return ([held_by(only)].into(), Location::One(only));
         }
         let key = table.affinity_key();

@@ -50,7 +50,7 @@ pub(crate) struct Planner<'a> {
     snapshot: Option<&'a Snapshot>,
     statistics: &'a Statistics,
     coordinator: NodeId,
-    /// The nodes whose shards the query reads, in the order of their tasks in every stage that is spread.
+    /// The primaries that are up, in the order of their tasks in every stage that is spread.
     data_nodes: Vec<NodeId>,
     options: QueryOptions,
     cores: usize,
@@ -68,7 +68,10 @@ impl<'a> Planner<'a> {
         statistics: &'a Statistics,
         options: QueryOptions,
     ) -> Self {
-        let primaries = snapshot.iter().flat_map(|snapshot| &snapshot.map().shards).map(|shard| shard.primary);
+        let primaries = snapshot
+            .map(Snapshot::map)
+            .into_iter()
+            .flat_map(|map| map.shards.iter().map(|shard| shard.primary).filter(|&primary| map.is_up(primary)));
         Planner {
             node,
             snapshot,
