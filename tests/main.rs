@@ -11,6 +11,7 @@ mod faults;
 mod hard_queries;
 mod large_copies;
 mod membership;
+mod operations;
 mod placement;
 mod protocol;
 mod sql_files;

@@ -82,6 +82,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     }
     tracing::info!("shutting down");
     clients.await?;
+    node.leave().await;
+    membership.step_down().await;
     node.shutdown().await;
     membership.shutdown().await;
     Ok(())

@@ -42,3 +42,6 @@ pub const MAX_RETRY_SECONDS: u64 = 30;
 
 /// How long running statements and open transactions have to finish once their node is told to stop.
 pub const MAX_FINISHING_SECONDS: u64 = 2;
+
+/// How long ALTER CLUSTER RECOVER waits for each node to answer or be called down.
+pub const MAX_RECOVERY_WAIT_SECONDS: u64 = 30;

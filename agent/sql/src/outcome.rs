@@ -70,8 +70,16 @@ impl ResultSet {
 
     /// Columns of text, each given whole.
     pub(crate) fn of_text(columns: Vec<ResultColumn>, values: Vec<Vec<String>>, tag: &'static str) -> Self {
-        let arrays = values.into_iter().map(|values| ("", Arc::new(StringArray::from(values)) as ArrayRef));
-        let batch = RecordBatch::try_from_iter(arrays).map_err(Error::internal);
+        let arrays = values.into_iter().map(|values| Arc::new(StringArray::from(values)) as ArrayRef);
+        ResultSet::of_arrays(columns, arrays, tag)
+    }
+
+    pub(crate) fn of_arrays(
+        columns: Vec<ResultColumn>,
+        arrays: impl IntoIterator<Item = ArrayRef>,
+        tag: &'static str,
+    ) -> Self {
+        let batch = RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array))).map_err(Error::internal);
         ResultSet::new(columns, stream::iter([batch]).boxed(), Tag::Plain(tag), Settings::default())
     }
 

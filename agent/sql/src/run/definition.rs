@@ -37,7 +37,7 @@ impl Scope {
                 (keyless_table(schema, name, query_columns(bound.columns, names)?)?, with_data.then_some(bound.plan))
             }
         };
-        let cluster_backups = self.database.membership.map().backups;
+        let cluster_backups = self.database.node.map().backups;
         for option in apply_options(&mut table, &create.options, cluster_backups)? {
             self.notices
                 .push((SqlState::SUCCESSFUL_COMPLETION, format!("option \"{option}\" has no effect in Gridiron")));

@@ -1,11 +1,13 @@
 //! Describes and runs statements. Those that read or write tables do so through a [`Scope`].
 
+mod cluster;
 mod copy;
 mod definition;
 mod insert;
 mod locate;
 mod placement;
 mod query;
+mod recovery;
 mod relations;
 
 use std::sync::Arc;
@@ -43,6 +45,7 @@ impl Session {
             Syntax::Refused(error) => return Err(error.clone()),
             Syntax::Show(name) => (declared.to_vec(), Some(Session::show_columns(Some(name)))),
             Syntax::ShowAll => (declared.to_vec(), Some(Session::show_columns(None))),
+            Syntax::AlterCluster(command) => (declared.to_vec(), cluster::columns(command)),
             Syntax::Execute { name, .. } => (declared.to_vec(), self.prepared(name)?.columns.clone()),
             syntax => self.scope().describe(syntax, declared).await?,
         };
@@ -73,6 +76,7 @@ impl Session {
             }
             Syntax::Deallocate(name) => self.deallocate(name.as_deref()),
             Syntax::Close(name) => self.close(name.as_deref()),
+            Syntax::AlterCluster(command) => self.alter_cluster(command).await,
             Syntax::DiscardAll => self.discard_all(),
             Syntax::ClearNothing(tag) => Ok(Outcome::done(tag)),
             Syntax::Explain { subject, analyze } => match &*subject.0 {
@@ -130,11 +134,15 @@ impl Session {
         Ok((prepared, values))
     }
 
-    fn begin_write(&mut self, command: &str) -> Result<Scope> {
+    fn check_writable(&self, command: &str) -> Result<()> {
         if self.settings.current().read_only {
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction");
         }
-        Ok(self.begin_statement())
+        Ok(())
+    }
+
+    fn begin_write(&mut self, command: &str) -> Result<Scope> {
+        self.check_writable(command).map(|()| self.begin_statement())
     }
 
     fn begin_statement(&mut self) -> Scope {

@@ -4,6 +4,7 @@
 //! statements have a field for every dialect's clauses, any of which could be overlooked. Here a clause that is not
 //! read is an error.
 
+mod cluster;
 mod copy;
 mod create_table;
 mod insert;
@@ -18,6 +19,7 @@ use gridiron_binder::sqlparser::tokenizer::Token;
 use gridiron_shared::{Error, Result, SqlState, SqlType, bail};
 use gridiron_values::parse_boolean;
 
+pub(crate) use self::cluster::AlterCluster;
 pub(crate) use self::copy::{CopyFrom, CopyTo};
 pub(crate) use self::create_table::{CreateTable, KeyDefinition, TableContents};
 pub(crate) use self::insert::{INSERTED_ROWS_SCHEMA, Insert};
@@ -38,6 +40,7 @@ pub(crate) enum Syntax {
         names: Vec<TableName>,
         if_exists: bool,
     },
+    AlterCluster(AlterCluster),
     CopyFrom(CopyFrom),
     CopyTo(CopyTo),
     Explain {
@@ -145,6 +148,8 @@ fn statement(tokens: &mut Tokens) -> Result<Syntax> {
         create_table::read(tokens).map(Syntax::CreateTable)
     } else if tokens.eat("drop table") {
         drop_table(tokens)
+    } else if tokens.eat("alter cluster") {
+        cluster::read(tokens).map(Syntax::AlterCluster)
     } else if tokens.eat("copy") {
         copy::read(tokens)
     } else if tokens.eat("explain") {
