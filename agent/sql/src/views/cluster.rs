@@ -1,7 +1,7 @@
 //! The cluster as this node sees it: `gridiron.cluster`, `gridiron.nodes`, `gridiron.shards` and `gridiron.events`.
 
 use gridiron_cluster::ClusterMap;
-use gridiron_shared::NodeId;
+use gridiron_shared::{NodeId, ShardId};
 
 use super::{Builder, Rows, Survey};
 use crate::Database;
@@ -64,6 +64,19 @@ pub(super) fn shards(Database { node, membership, .. }: &Database) -> Rows {
         .text("backup_nodes", |(_, (placement, _))| list(&map, &placement.copies))
         .text("target_nodes", |(_, (placement, _))| list(&map, &placement.target))
         .text("state", |(_, (_, state))| state.name())
+        .rows
+}
+
+pub(super) fn events(Database { membership, .. }: &Database) -> Rows {
+    let map = membership.map();
+    Builder::new(&membership.events())
+        .bigint("number", |row| row.number)
+        .time("time", |row| row.at_micros)
+        .bigint("epoch", |row| row.epoch.0)
+        .text("kind", |row| row.event.kind.name())
+        .optional_text("node", |row| Some(map.name_of(row.event.node?)))
+        .optional_integer("shard", |row| Some(row.event.shard.filter(|&shard| shard != ShardId::REPLICATED)?.0))
+        .text("detail", |row| &row.event.detail)
         .rows
 }
 

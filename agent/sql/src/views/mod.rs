@@ -6,7 +6,9 @@ mod survey;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use gridiron_binder::Relation;
 use gridiron_exchange::rows_source;
 use gridiron_node::{Catalog, Node, PartitionSize};
@@ -29,6 +31,7 @@ const VIEWS: &[(&str, &str, View)] = &[
     (SYSTEM_SCHEMA, "cluster", View::Cluster(cluster::cluster)),
     (SYSTEM_SCHEMA, "nodes", View::Cluster(cluster::nodes)),
     (SYSTEM_SCHEMA, "shards", View::Cluster(cluster::shards)),
+    (SYSTEM_SCHEMA, "events", View::Cluster(cluster::events)),
     (SYSTEM_SCHEMA, "partitions", View::Partitions(catalog::partitions)),
     (SYSTEM_SCHEMA, "tables", View::Catalog(catalog::tables)),
     (SYSTEM_SCHEMA, "columns", View::Catalog(catalog::columns)),
@@ -89,11 +92,21 @@ impl<'a, T> Builder<'a, T> {
         self.column::<Int64Array, _>(name, SqlType::BigInt, |item| i64::try_from(value(item)).ok())
     }
 
-    fn column<A, V>(mut self, name: &str, sql_type: SqlType, value: impl Fn(&'a T) -> Option<V>) -> Self
+    fn time(self, name: &str, micros: impl Fn(&'a T) -> i64) -> Self {
+        let array = TimestampMicrosecondArray::from_iter_values(self.items.iter().map(micros));
+        let sql_type = SqlType::TimestampTz(None);
+        self.array(name, array.with_data_type(sql_type.arrow_type()), sql_type)
+    }
+
+    fn column<A, V>(self, name: &str, sql_type: SqlType, value: impl Fn(&'a T) -> Option<V>) -> Self
     where
         A: Array + FromIterator<Option<V>> + 'static,
     {
         let array: A = self.items.iter().map(value).collect();
+        self.array(name, array, sql_type)
+    }
+
+    fn array(mut self, name: &str, array: impl Array + 'static, sql_type: SqlType) -> Self {
         self.rows.0.push((Column { name: name.to_owned(), sql_type, nullable: true, default: None }, Arc::new(array)));
         self
     }
