@@ -26,6 +26,7 @@ struct Faults {
     /// While positive, the changes left before the power fails. It stays at -1 after that.
     fuse: AtomicI64,
     full: AtomicBool,
+    skips_syncs: AtomicBool,
 }
 
 impl Faults {
@@ -135,6 +136,11 @@ impl SimulatedDisk {
 
     pub fn set_full(&self, full: bool) {
         self.faults.full.store(full, Ordering::SeqCst);
+    }
+
+    /// Makes the syncs of files succeed and do nothing.
+    pub fn skip_syncs(&self, skips: bool) {
+        self.faults.skips_syncs.store(skips, Ordering::SeqCst);
     }
 
     pub fn paths(&self) -> Vec<String> {
@@ -273,7 +279,7 @@ impl File for SimulatedFile {
     fn sync(&self) -> io::Result<()> {
         self.faults.change()?;
         let Contents { written, synced, unsynced, .. } = &mut *self.contents.lock();
-        if let Some(Range { start, end }) = unsynced.take() {
+        if let Some(Range { start, end }) = unsynced.take_if(|_| !self.faults.skips_syncs.load(Ordering::SeqCst)) {
             let changed = start.min(written.len())..end.min(written.len());
             synced.resize(written.len(), 0);
             synced[changed.clone()].copy_from_slice(&written[changed]);
