@@ -20,6 +20,7 @@ pub fn call(caller: Arc<Agent>, node: NodeId, bytes: Bytes) -> BoxFuture<'static
     let (_, request) = decode::<Request>(&bytes).expect("a node's request can be read");
     let (world, from, kind) = (caller.world.clone(), caller.id, kind_of(&request));
     tracing::trace!("n{}>n{} {kind} {}", machine_of(from), machine_of(node), describe(&request));
+    world.executor.witness(&bytes);
     world.tripwires.lock().pass(world.dice(), kind, &[from, node]);
     let answer = move |callee: Arc<Agent>| async move {
         let served = callee.node().await.serve(bytes);
@@ -28,6 +29,7 @@ pub fn call(caller: Arc<Agent>, node: NodeId, bytes: Bytes) -> BoxFuture<'static
             _ => served.await,
         };
         tracing::trace!("n{}<n{} {kind} {}", machine_of(from), machine_of(node), describe_reply(&reply));
+        callee.world.executor.witness(&reply);
         reply
     };
     let failed = move |error| {

@@ -106,9 +106,14 @@ impl Executor {
         *self.running.lock()
     }
 
-    /// A hash of every step so far: which task ran, and when.
+    /// A hash of the run so far: which task ran when, and all that was witnessed.
     pub fn fingerprint(&self) -> u64 {
         self.tasks.lock().fingerprint
+    }
+
+    pub fn witness(&self, bytes: &[u8]) {
+        let fingerprint = &mut self.tasks.lock().fingerprint;
+        *fingerprint = xxh3_64_with_seed(bytes, *fingerprint);
     }
 
     pub fn spawn(&self, owner: Owner, future: BoxFuture<'static, ()>) {

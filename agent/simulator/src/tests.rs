@@ -1,9 +1,8 @@
 //! The fixed seeds, the planted bugs, and the proof that a seed replays.
 
+use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::faults::Fault;
@@ -58,31 +57,12 @@ fn applying_a_retried_request_twice_is_caught() {
     check_caught(Plant::ApplyRetryTwice, Rule::AppliedTwice);
 }
 
-#[derive(Clone, Default)]
-struct Story(Arc<Mutex<Vec<u8>>>);
-
-impl io::Write for Story {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 #[test]
-fn a_seed_replays_step_for_step() {
-    let mut fingerprints = std::collections::BTreeSet::new();
-    for seed in 0..12 {
+fn a_seed_replays_step_for_step_with_a_trace_or_without() {
+    let mut fingerprints = BTreeSet::new();
+    for seed in 0..16 {
         let verdict = run(seed, None);
-        let stories = [Story::default(), Story::default()];
-        for story in stories.clone() {
-            assert_eq!(run_traced(seed, None, move || story.clone()), verdict, "seed {seed}");
-        }
-        let [first, second] = stories.map(|story| String::from_utf8(story.0.lock().clone()).unwrap());
-        assert!(first.contains("FAULT"), "seed {seed}");
-        assert_eq!(first.lines().zip(second.lines()).find(|(one, other)| one != other), None, "seed {seed}");
+        assert_eq!(run_traced(seed, None, io::sink), verdict, "seed {seed}");
         assert!(fingerprints.insert(verdict.fingerprint), "seed {seed} is another's run");
     }
 }

@@ -96,6 +96,6 @@ impl fmt::Display for Counts {
 pub struct Verdict {
     pub violation: Option<Violation>,
     pub counts: Counts,
-    /// A hash of every step. Two runs of one seed have the same.
+    /// A hash of every step and every message. Two runs of one seed have the same.
     pub fingerprint: u64,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use gridiron_cluster::ClusterMap;
 use gridiron_cluster::roles::Role;
-use gridiron_shared::{Epoch, NodeId, Result, ShardId};
+use gridiron_shared::{Epoch, Error, NodeId, Result, ShardId, SqlState};
 use gridiron_store::{ArenaId, Image, Incoming, Shipment, moved};
 
 use crate::messages::{Parcel, Reply, Request, unexpected_reply};
@@ -42,7 +42,8 @@ impl Node {
         let is_current = |shipment: &Shipment| self.primary_to_follow(&map, shipment.shard, shipment.reign).is_ok();
         let current: Vec<_> = shipments.into_iter().filter(is_current).collect();
         let accepted: Vec<_> = current.iter().map(|shipment| shipment.shard).collect();
-        let follow = |node: &Node| Ok((node.store.follow(current)?, node.store.check_room().is_ok()));
+        let is_full = |error: Error| error.state == SqlState::DISK_FULL;
+        let follow = move |node: &Node| Ok((node.store.follow(current)?, !node.store.check_room().is_err_and(is_full)));
         let (followed, has_room) = self.blocking(follow).await?;
         if followed.tables.contains(&crate::catalog::TABLE) {
             self.catalog.invalidate();
