@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Self
 
 from .engines.engine import Engine, Rows
 
@@ -19,10 +20,15 @@ class WrongAnswerError(Exception):
 
 @dataclass
 class Series:
-    """The figures of successive runs, of which the first is the warm-up."""
+    """The figures of successive runs, of which the median leaves out the warm-ups."""
 
     figures: list[float] = field(default_factory=list)
     answers: list[Rows] = field(default_factory=list)
+    warm_ups: int = 1
+
+    @classmethod
+    def without_warm_up(cls) -> Self:
+        return cls(warm_ups=0)
 
     @property
     def first(self) -> float:
@@ -30,7 +36,7 @@ class Series:
 
     @property
     def median(self) -> float:
-        return statistics.median(self.figures[1:])
+        return statistics.median(self.figures[self.warm_ups :])
 
     def time(self, work: Callable[..., Rows | None], *arguments: object) -> None:
         started = time.perf_counter()

@@ -27,7 +27,7 @@ class Gridiron(Server):
         self.agents = agents
         agents.start()
         self.connection, _ = agents.first_answer("SELECT 1")
-        agents.console("status", "--wait", "60")
+        agents.await_health()
 
     def in_own_dialect(self, create_table: str) -> str:
         return create_table

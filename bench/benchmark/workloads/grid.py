@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..engines.choice import each_engine
 from ..measure import Series, compare_answers, progress, time_query
-from ..report import Row, compared_rows
+from ..report import Row, compared_rows, millions_of_rows
 from ..settings import Settings
 from . import retail
 
@@ -21,9 +21,6 @@ QUERIES = {
 
 TARGETS = {"by day": (1.0, "DuckDB"), "load": (1.0, "DuckDB")}
 
-CONTENTS = """SELECT quantity, count(*), sum(id), sum(customer_id % 1000), sum(product_id % 1000), min(day), max(day),
-                     sum(cost), sum(amount) FROM sale GROUP BY quantity"""
-
 
 def load(settings: Settings) -> Iterator[Row]:
     sales = retail.sale_file(settings, settings.sale_rows)
@@ -34,12 +31,12 @@ def load(settings: Settings) -> Iterator[Row]:
         for _ in range(1 + settings.runs):
             engine.create_tables(retail.SALE_SCHEMA)
             results[engine.name].time(engine.load, "sale", sales)
-            results[engine.name].answers.append(engine.query(CONTENTS))
+            results[engine.name].answers.append(engine.query(retail.CONTENTS))
             engine.execute("DROP TABLE sale")
     compare_answers("load", results)
 
     def rate(seconds: float) -> str:
-        return f"{settings.sale_rows / seconds / 1e6:.2f} M rows/s"
+        return millions_of_rows(settings.sale_rows / seconds)
 
     yield from compared_rows(settings, "load", results, TARGETS["load"], rate)
 
@@ -49,7 +46,7 @@ def queries(settings: Settings) -> Iterator[Row]:
     for engine in each_engine(settings, ["duckdb", "hyper", "postgres"]):
         progress(f"grid: {engine.name}")
         retail.load_all(engine, settings, settings.sale_rows)
-        writes = map(retail.new_sale, itertools.count(1))
+        writes = map(retail.new_sales, itertools.count(1))
         for name, sql in QUERIES.items():
             results[name][engine.name] = time_query(engine, sql, writes, settings.runs)
     for name in QUERIES:

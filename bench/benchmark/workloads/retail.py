@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+from ..engines.agents import Agents
 from ..engines.embedded import DuckDb
 from ..engines.engine import Engine
 from ..measure import progress
@@ -18,6 +19,9 @@ SALE_SCHEMA = """
 DIMENSIONS_SCHEMA = """
     CREATE TABLE customer (id bigint PRIMARY KEY, city text) WITH (template = 'replicated');
     CREATE TABLE product (id bigint PRIMARY KEY, vendor text, price double precision) WITH (template = 'replicated')"""
+
+CONTENTS = """SELECT quantity, count(*), sum(id), sum(customer_id % 1000), sum(product_id % 1000), min(day), max(day),
+                     sum(cost), sum(amount) FROM sale GROUP BY quantity"""
 
 
 def sparse_key(number: str) -> str:
@@ -50,17 +54,31 @@ def sale_file(settings: Settings, rows: int) -> Path:
     return csv_file(settings, f"sale-{rows}", query)
 
 
-def load_all(engine: Engine, settings: Settings, sale_rows: int) -> None:
+def load_dimensions(engine: Engine, settings: Settings) -> None:
     key = f"{sparse_key('n')} AS id"
     customers = f"SELECT {key}, 'city ' || {below(CITIES, 1)} AS city FROM range({CUSTOMERS}) numbers(n)"
     products = f"""SELECT {key}, 'vendor ' || n % {VENDORS} AS vendor, (100 + {below(20_000, 2)}) / 100 AS price
                    FROM range({PRODUCTS}) numbers(n)"""
-    engine.create_tables(f"{SALE_SCHEMA}; {DIMENSIONS_SCHEMA}")
+    engine.create_tables(DIMENSIONS_SCHEMA)
     engine.load("customer", csv_file(settings, "customer", customers))
     engine.load("product", csv_file(settings, "product", products))
+
+
+def load_all(engine: Engine, settings: Settings, sale_rows: int) -> None:
+    load_dimensions(engine, settings)
+    engine.create_tables(SALE_SCHEMA)
     engine.load("sale", sale_file(settings, sale_rows))
 
 
-def new_sale(number: int) -> str:
-    """A sale that changes the answer of every query: product 0 is from vendor 0."""
-    return f"INSERT INTO sale VALUES ({-number}, 0, 0, DATE '2015-01-01', 5, 100.5, 200.25)"
+def scan_all(agents: Agents) -> None:
+    """Reads every column: of the sales on their primaries, and of the replicated tables on each node."""
+    agents.ask("n1", CONTENTS)
+    for name in agents.addresses:
+        agents.ask(name, "SELECT sum(id), max(city) FROM customer")
+        agents.ask(name, "SELECT sum(id), max(vendor), sum(price) FROM product")
+
+
+def new_sales(*numbers: int) -> str:
+    """Sales with negative keys, that change the answer of every query: product 0 is from vendor 0."""
+    rows = ", ".join(f"({-number}, 0, 0, DATE '2015-01-01', 5, 100.5, 200.25)" for number in numbers)
+    return f"INSERT INTO sale VALUES {rows}"

@@ -5,17 +5,17 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from ..engines.agents import Agents
+from ..engines.agents import Agents, Layout
 from ..engines.choice import open_gridiron
 from ..engines.engine import Rows
 from ..measure import Series, WrongAnswerError, progress
-from ..report import Row, duration
+from ..report import Row, duration, mebibytes
 from ..settings import Settings
 from . import retail
 
 START_TARGET_SECONDS = 0.3
 RESTART_TARGET_SECONDS = 1.0
-IDLE_TARGET_MEBIBYTES = 80
+IDLE_TARGET_BYTES = 80 * 2**20
 IDLE_SECONDS = 3
 
 STOPS = {"SIGTERM": signal.SIGTERM, "kill -9": signal.SIGKILL}
@@ -37,20 +37,20 @@ def empty_agent(settings: Settings) -> Iterator[Row]:
     progress("start")
     starts, memory = Series(), Series()
     for _ in range(1 + settings.runs):
-        with closing(Agents(settings.binary, settings.directory, 1)) as agents:
+        with closing(Agents(settings, Layout(1))) as agents:
             starts.time(start_and_ask, agents, "SELECT 1")
             time.sleep(IDLE_SECONDS)
-            memory.figures.append(agents.resident_bytes() / 2**20)
+            memory.figures.append(agents.memory_bytes("Rss"))
     if any(answer != [(1,)] for answer in starts.answers):
         raise WrongAnswerError(f"SELECT 1 gave {starts.answers}")
     yield timed_row("empty agent: start to first answer", starts, f"{START_TARGET_SECONDS} s", START_TARGET_SECONDS)
     yield Row(
         "empty agent: idle memory",
         1,
-        f"{memory.median:.0f} MiB",
-        f"{memory.first:.0f} MiB",
-        target=f"{IDLE_TARGET_MEBIBYTES} MiB",
-        is_met=memory.median <= IDLE_TARGET_MEBIBYTES,
+        mebibytes(memory.median),
+        mebibytes(memory.first),
+        target=mebibytes(IDLE_TARGET_BYTES),
+        is_met=memory.median <= IDLE_TARGET_BYTES,
     )
 
 
@@ -67,7 +67,7 @@ def restart(settings: Settings) -> Iterator[Row]:
 def time_restarts(settings: Settings, rows: int) -> dict[str, Series]:
     progress(f"restart: {rows:,} rows")
     results = {stop: Series() for stop in STOPS}
-    with closing(open_gridiron(settings, 1)) as gridiron:
+    with closing(open_gridiron(settings, Layout(1))) as gridiron:
         retail.load_all(gridiron, settings, rows)
         lookup = f"SELECT * FROM sale WHERE id = {rows // 2 + 1}"
         expected = gridiron.query(lookup)
