@@ -18,7 +18,8 @@ pub fn between(before: &ClusterMap, change: Option<&MapChange>, after: &ClusterM
     }
     step.note_takeovers();
     for (&node, member) in before.members.iter().filter(|(node, _)| !after.members.contains_key(node)) {
-        step.note(EventKind::Removed, node, None, format!("{} is no longer a member", member.name));
+        let which = after.named(&member.name).map_or("", |_| "the earlier ");
+        step.note(EventKind::Removed, node, None, format!("{which}{} is no longer a member", member.name));
     }
     if before.is_founded() && before.backups != after.backups {
         let detail = format!("backups went from {} to {}", before.backups, after.backups);

@@ -1,6 +1,6 @@
 use super::*;
-use crate::map::tests::{Layout, down, founded, join, next_change};
-use crate::{ClusterMap, MapChange};
+use crate::map::tests::{Layout, down, founded, join, kill, next_change};
+use crate::{ClusterMap, MapChange, Member};
 
 fn lines(before: &ClusterMap, change: Option<&MapChange>, after: &ClusterMap) -> Vec<String> {
     between(before, change, after).iter().map(|event| format!("{}: {}", event.kind.name(), event.detail)).collect()
@@ -61,4 +61,12 @@ fn founding_joining_and_starting_are_told() {
     let before = map.clone();
     map.start(NodeId(3), None).unwrap();
     assert_eq!(lines(&before, None, &map), ["started: n3 started"]);
+    kill(&mut map, &[3]);
+    let before = map.clone();
+    map.admit(NodeId(4), Member::new("n3", None, false), Some(NodeId(3))).unwrap();
+    let wiped = [
+        "joined: n3 joined as a spare, in place of the member that had its name",
+        "removed: the earlier n3 is no longer a member",
+    ];
+    assert_eq!(lines(&before, None, &map), wiped);
 }

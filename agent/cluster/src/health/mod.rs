@@ -41,11 +41,11 @@ impl ShardState {
                 placement.holders().count() == placement.target.len() && placement.target.iter().all(is_in_place);
             (live_copies < placement.target.len(), !is_exact || placement.target.first() != Some(&placement.primary))
         };
-        match () {
-            () if live_copies == 0 => ShardState::Unavailable,
-            () if is_degraded => ShardState::Degraded,
-            () if is_moving => ShardState::Moving,
-            () => ShardState::Healthy,
+        match live_copies {
+            0 => ShardState::Unavailable,
+            _ if is_degraded => ShardState::Degraded,
+            _ if is_moving => ShardState::Moving,
+            _ => ShardState::Healthy,
         }
     }
 
