@@ -1,9 +1,9 @@
 //! Upkeep: forgetting old versions, checkpoints that free files and trim the log, and dropped tables.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
 
-use gridiron_shared::{Result, SqlState, TableId, Timestamp};
+use gridiron_shared::{Result, ShardId, SqlState, TableId, Timestamp};
 use parking_lot::MutexGuard;
 
 use crate::history::{Image, Manifest};
@@ -12,6 +12,15 @@ use crate::log::Position;
 use crate::partition::Partition;
 use crate::shard::{self, Shard, rewrite};
 use crate::store::Store;
+
+/// A checkpoint that has begun and not ended.
+#[derive(Default)]
+pub(crate) struct Owed {
+    /// Where the log will begin once it is trimmed.
+    first: Option<Position>,
+    /// The shards that need nothing from before that.
+    saved: BTreeSet<ShardId>,
+}
 
 impl Store {
     fn each_live(&self, mut work: impl FnMut(&mut Shard)) {
@@ -38,43 +47,48 @@ impl Store {
         let log = self.log()?;
         log.confirm()?;
         self.each_live(|shard| shard.fold(horizon));
-        if log.size_bytes() >= self.sizes.checkpoint_log_bytes || self.checkpoint_owed.load(Ordering::Relaxed) {
-            // Freeing files first may be what makes room on a full disk.
-            return self.checkpoint().or_else(|error| self.tidy().and(Err(error)));
-        }
-        self.tidy()
-    }
-
-    fn tidy(&self) -> Result<()> {
-        let _upkeep = self.upkeep.lock();
-        let is_untidy =
-            |kept: &&std::sync::Arc<Kept>| kept.state.lock().live.as_ref().is_some_and(|shard| shard.untidy);
-        let results = self
-            .all_kept()
-            .iter()
-            .filter(is_untidy)
-            .map(|kept| self.save(kept, &kept.files.lock()))
-            .collect::<Vec<_>>();
-        results.into_iter().try_for_each(|result| result.map(drop))
+        let mut owed = self.checkpoint_owed.lock();
+        let checkpointed = match owed.is_some() || log.size_bytes() >= self.sizes.checkpoint_log_bytes {
+            true => self.finish_checkpoint(&mut owed),
+            false => Ok(()),
+        };
+        // Even after a failure, since freeing files may be what makes room on a full disk.
+        let is_untidy = |kept: &Arc<Kept>| kept.state.lock().live.as_ref().is_some_and(|shard| shard.untidy);
+        let untidy = self.all_kept().into_iter().filter(is_untidy);
+        untidy.map(|kept| self.save(&kept, &kept.files.lock()).map(drop)).fold(checkpointed, Result::and)
     }
 
     /// Gives every shard a manifest that needs none of the log so far, and trims the log.
     pub fn checkpoint(&self) -> Result<()> {
-        let (_upkeep, log) = (self.upkeep.lock(), self.log()?);
-        self.checkpoint_owed.store(true, Ordering::Relaxed);
-        let first = log.roll()?;
+        let mut owed = self.checkpoint_owed.lock();
+        *owed = Some(Owed::default());
+        self.finish_checkpoint(&mut owed)
+    }
+
+    /// Goes on from where the last attempt failed, so that one which fails again and again does little each time.
+    fn finish_checkpoint(&self, owed: &mut Option<Owed>) -> Result<()> {
+        let (log, progress) = (self.log()?, owed.get_or_insert_default());
+        let first = match progress.first {
+            Some(first) if log.size_bytes() < self.sizes.checkpoint_log_bytes => first,
+            _ => {
+                progress.saved.clear();
+                *progress.first.insert(log.roll()?)
+            }
+        };
         let mut cold = Vec::new();
         for kept in self.all_kept() {
-            if !self.save(&kept, &kept.files.lock())? {
+            if progress.saved.contains(&kept.id) || self.save(&kept, &kept.files.lock())? {
+                progress.saved.insert(kept.id);
+            } else {
                 cold.push(kept);
             }
         }
         self.carry(&cold, first)?;
-        log.trim(first).inspect(|()| self.checkpoint_owed.store(false, Ordering::Relaxed))
+        log.trim(first).map(|()| *owed = None)
     }
 
     /// Moves the entries of cold copies from the log before `first` to their manifests.
-    fn carry(&self, cold: &[std::sync::Arc<Kept>], first: Position) -> Result<()> {
+    fn carry(&self, cold: &[Arc<Kept>], first: Position) -> Result<()> {
         let mut held: Vec<_> = cold.iter().map(|kept| (kept, kept.files.lock())).collect();
         held.retain(|(kept, _)| kept.state.lock().mark.is_some());
         let histories = self.read_histories(&held.iter().map(|(kept, _)| kept.id).collect::<Vec<_>>())?;
@@ -94,7 +108,7 @@ impl Store {
 
     /// Writes a live shard's tails and its image, and removes the files that it no longer needs. Says whether the
     /// shard was live. It holds the shard's lock only to begin and to swap segments in.
-    pub(crate) fn save(&self, kept: &Kept, files: &MutexGuard<()>) -> Result<bool> {
+    fn save(&self, kept: &Kept, files: &MutexGuard<()>) -> Result<bool> {
         let (id, log) = (kept.id, self.log()?);
         let mut state = kept.state.lock();
         let (Some(mark), Some(shard)) = (state.mark, &mut state.live) else { return Ok(false) };
@@ -130,7 +144,7 @@ impl Store {
     }
 
     /// After a full disk the old manifest stands. After any other failure either may, so the store stops.
-    pub(crate) fn replace_manifest(&self, shard: gridiron_shared::ShardId, manifest: &Manifest) -> Result<()> {
+    pub(crate) fn replace_manifest(&self, shard: ShardId, manifest: &Manifest) -> Result<()> {
         match manifest.write(self.files(), shard) {
             Err(error) if error.state == SqlState::DISK_FULL => Err(error),
             result => self.fatal(result),

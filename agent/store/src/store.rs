@@ -1,13 +1,13 @@
 //! The store as its node sees it: scans and staging. The other modules add commits, copying and upkeep.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use gridiron_shared::{Epoch, Error, Mark, Result, ShardId, TableId, TransactionId};
 use parking_lot::{Mutex, RwLock};
 
 use crate::arena::Shelf;
+use crate::checkpoint::Owed;
 use crate::files::FileSystem;
 use crate::kept::{Kept, moved};
 use crate::log::Log;
@@ -36,9 +36,7 @@ pub struct Store {
     pub(crate) log: OnceLock<Log>,
     pub(crate) shards: RwLock<BTreeMap<ShardId, Arc<Kept>>>,
     /// Held by whoever checkpoints.
-    pub(crate) upkeep: Mutex<()>,
-    /// Whether a checkpoint began and did not end.
-    pub(crate) checkpoint_owed: AtomicBool,
+    pub(crate) checkpoint_owed: Mutex<Option<Owed>>,
     /// Set if memory may no longer match the log.
     pub(crate) failure: OnceLock<Error>,
 }
@@ -60,8 +58,7 @@ impl Store {
             shelf: Shelf::new(files),
             log: OnceLock::new(),
             shards: RwLock::default(),
-            upkeep: Mutex::new(()),
-            checkpoint_owed: AtomicBool::new(false),
+            checkpoint_owed: Mutex::default(),
             failure: OnceLock::new(),
         }
     }

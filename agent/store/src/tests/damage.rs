@@ -101,6 +101,20 @@ fn a_checkpoint_that_failed_is_made_later() {
 }
 
 #[test]
+fn a_checkpoint_that_keeps_failing_makes_no_more_files() {
+    let (disk, store) = simulated();
+    store.commit(1, false, 0..12);
+    let reign = store.reigns()[&SHARDS[0]];
+    store.cool(SHARDS[1]);
+    disk.edit(&path_ending(&disk, "1.manifest"), |bytes| bytes[14] ^= 1);
+    store.checkpoint().unwrap_err();
+    let paths = disk.paths();
+    store.forget(SHARDS[0], reign, &[transaction(1)]).unwrap();
+    assert_eq!(store.maintain(at(1)).unwrap_err().state, SqlState::DATA_CORRUPTED);
+    assert_eq!(disk.paths(), paths);
+}
+
+#[test]
 fn a_later_format_is_refused_by_name() {
     let (disk, _) = simulated();
     disk.edit("store", |bytes| bytes[8] = 2);
