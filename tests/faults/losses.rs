@@ -69,8 +69,7 @@ async fn a_stale_copy_is_not_promoted_until_its_loss_is_accepted() {
     cluster.console(0, &["recover"]).await.failure();
     assert_eq!(client.rows(unavailable).await, numbers);
     let recovery = cluster.console(0, &["recover", "--accept-loss"]).await;
-    assert_eq!(shards_named(&format!("{}{}", recovery.stdout, recovery.stderr)), at_stake, "{recovery:?}");
-    recovery.success();
+    assert_eq!(shards_named(&recovery.success()), at_stake);
     assert_eq!(keys(&client, "old").await.len(), KEYS as usize);
     assert_eq!(keys(&client, "new").await, reachable);
 

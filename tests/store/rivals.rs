@@ -65,16 +65,17 @@ async fn a_dead_coordinators_keys_are_freed() {
 #[tokio::test]
 async fn a_transaction_whose_participant_restarted_can_neither_read_nor_commit() {
     let mut cluster = Cluster::start(3).await;
-    let (reader, writer) = (cluster.connect(0).await, cluster.connect(0).await);
+    let (reader, writer, idle) = tokio::join!(cluster.connect(0), cluster.connect(0), cluster.connect(0));
     reader.run(TABLE).await;
+    idle.run(&format!("BEGIN; {}", insert(301, 400))).await;
     reader.run(&format!("BEGIN; {}", insert(1, 100))).await;
     writer.run(&format!("BEGIN; {}", insert(101, 200))).await;
     cluster.agents[1].kill();
     cluster.start_all().await;
     assert_eq!(reader.sqlstate("SELECT count(*) FROM t").await, "40001");
-    writer.run(&insert(201, 300)).await;
-    assert_eq!(writer.sqlstate("COMMIT").await, "40001");
-    assert_eq!(writer.row("SELECT count(*) FROM t").await, "0");
+    assert_eq!(writer.sqlstate(&format!("{}; COMMIT", insert(201, 300))).await, "40001");
+    assert_eq!(idle.sqlstate("COMMIT").await, "40001");
+    assert_eq!(idle.row("SELECT count(*) FROM t").await, "0");
 }
 
 /// The others stay up, so they must settle what the dead node had prepared, decided or coordinated.

@@ -250,7 +250,9 @@ impl Workload {
 
     fn note_failure(&self, node: usize, job: Job, error: &Error) {
         let sqlstate = error.code().map_or(NO_CONNECTION, |code| code.code()).to_owned();
-        let failure = Failure { node, job, sqlstate, description: describe_error(error) };
+        // The time is for finding the place in the agents' logs.
+        let description = format!("{} {}", chrono::Utc::now().format("%T%.3f"), describe_error(error));
+        let failure = Failure { node, job, sqlstate, description };
         assert!(EXCUSED.contains(&failure.sqlstate.as_str()), "no failure excuses {failure:?}");
         self.failures.borrow_mut().push(failure);
     }
