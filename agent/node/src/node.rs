@@ -176,6 +176,11 @@ impl Node {
         Node::can_run_statements(&self.state())
     }
 
+    /// Whether it lacks nothing to run statements, except perhaps a lease.
+    pub fn is_open(&self) -> bool {
+        self.started.get().is_some() && self.state().roles.floor(ShardId::REPLICATED).is_some()
+    }
+
     /// Waits until this node can run statements, and gives the epoch of its run.
     pub(crate) async fn ready(&self) -> Result<Epoch> {
         self.patiently(|state| match self.started.get() {

@@ -14,6 +14,7 @@ use gridiron_cluster::Liveness;
 use gridiron_membership::Membership;
 use gridiron_node::Node;
 use gridiron_shared::ShardId;
+use gridiron_sql::Survey;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -49,7 +50,7 @@ pub async fn serve(mut listener: TcpListener, node: Arc<Node>, membership: Arc<M
 }
 
 async fn ready(State((node, membership)): Agent) -> impl IntoResponse {
-    if node.is_ready() {
+    if Survey::is_ready(&node, &membership) {
         return (StatusCode::OK, "ready\n".to_owned());
     }
     let (awaited, map) = (membership.awaited(), membership.map());
@@ -61,7 +62,7 @@ async fn ready(State((node, membership)): Agent) -> impl IntoResponse {
         Some(Liveness::Stopping) => "stopping".to_owned(),
         Some(Liveness::Down) => "the other nodes count this one as down".to_owned(),
         None => "removed from the cluster".to_owned(),
-        Some(Liveness::Up) if map.holds(node.id(), ShardId::REPLICATED) => "waiting for a lease".to_owned(),
+        Some(Liveness::Up) if map.holds(node.id(), ShardId::REPLICATED) => "opening the replicated tables".to_owned(),
         Some(Liveness::Up) => "waiting for a copy of the replicated tables".to_owned(),
     };
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}\n"))

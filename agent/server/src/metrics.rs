@@ -19,7 +19,7 @@ pub fn render(node: &Node, membership: &Membership) -> Result<String, fmt::Error
     let own = peers.iter().find(|peer| peer.id == Some(node.id()));
     let load = own.map(|own| own.load).unwrap_or_default();
     let gauges = [
-        ("ready", "Whether statements can run here", node.is_ready().into()),
+        ("ready", "Whether statements can run here", Survey::is_ready(node, membership).into()),
         ("quorum", "Whether a leader and a majority of voters are in reach", (*has_quorum).into()),
         ("available", "Whether all data is available", health.is_available().into()),
         (

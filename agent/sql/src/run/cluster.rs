@@ -9,7 +9,7 @@ use gridiron_shared::{Error, Result, ShardId, SqlState, SqlType, bail};
 use super::recovery;
 use crate::syntax::AlterCluster;
 use crate::transaction::Block;
-use crate::{Database, Outcome, ResultColumn, ResultSet, Session};
+use crate::{Database, Outcome, ResultColumn, ResultSet, Session, Survey};
 
 pub(super) const TAG: &str = "ALTER CLUSTER";
 
@@ -58,6 +58,9 @@ impl Database {
         // Saying so now is better than a proposal that waits, and whose outcome is then unknown.
         if !self.membership.has_quorum() {
             bail!(CANNOT_CONNECT_NOW, "node {} has no quorum, so it cannot change the cluster", self.membership.name());
+        }
+        if matches!(change, MapChange::Drain { .. }) {
+            Survey::take(&self.node, &self.membership).foresee(&change)?;
         }
         self.membership.propose(change).await.map(|_| Outcome::done(TAG))
     }
