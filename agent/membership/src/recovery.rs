@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
+use gridiron_cluster::limits::LEASE_WITH_DRIFT;
 use gridiron_cluster::{Event, EventKind, MapChange};
 use gridiron_shared::{Error, NodeId, Result, SqlState, bail};
 use openraft::type_config::alias::{LeaderIdOf, LogIdOf, StoredMembershipOf};
@@ -70,6 +71,8 @@ impl Core {
         let raft = self.raft.get().ok_or_else(no_cluster)?;
         let _one_at_a_time = self.rebuilding.lock().await;
         let (plan, furthest) = self.plan_quorum().await?;
+        // The quorum may have been lost only a moment ago.
+        sleep(LEASE_WITH_DRIFT).await;
         let (vote, rebuilt) = self.rebuilt(raft, furthest, &plan)?;
         raft.install_full_snapshot(vote, rebuilt.into_snapshot()).await.map_err(Error::internal)?;
         raft.trigger().elect(false).await.map_err(Error::internal)?;
