@@ -14,6 +14,9 @@ use crate::limits::{DEAD_LINK, LEASE, SILENCE, SILENCE_AT_START};
 use crate::warden::Succession;
 use crate::{ClusterMap, Liveness};
 
+/// Fewer than this are a pause or an election, for which a longer lease is no cure.
+const SLOW_ANSWERS: u32 = 3;
+
 /// Asks for a lease. It is also the node's heartbeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LeaseRequest {
@@ -25,6 +28,8 @@ pub struct LeaseRequest {
     /// Whether earlier requests were answered. A node that can speak and not hear is as good as silent.
     pub is_answered: bool,
     pub has_stopped: bool,
+    /// Whether several answers in a row have used up much of a short lease on the way.
+    pub is_slow: bool,
     pub unreachable: BTreeSet<NodeId>,
 }
 
@@ -37,6 +42,7 @@ pub struct LeaseAnswer {
     pub asked: Duration,
     /// The epoch of the leader's map, or None if the lease is withheld.
     pub grant: Option<Epoch>,
+    pub length: Duration,
 }
 
 /// One run of one node. Its driver sends a [`Holder::request`] to the leader every `RENEWAL_INTERVAL`, and keeps
@@ -53,6 +59,7 @@ pub struct Holder {
     pending: VecDeque<(Epoch, Duration)>,
     /// Who last answered, and when.
     answered: Option<(NodeId, Duration)>,
+    slow_answers_in_a_row: u32,
     /// The run of each other member.
     others: BTreeMap<NodeId, Epoch>,
     doubted_since: BTreeMap<NodeId, Duration>,
@@ -69,6 +76,7 @@ impl Holder {
             ends: Duration::ZERO,
             pending: VecDeque::new(),
             answered: None,
+            slow_answers_in_a_row: 0,
             others: BTreeMap::new(),
             doubted_since: BTreeMap::new(),
         }
@@ -98,6 +106,7 @@ impl Holder {
             applied: self.applied,
             is_answered: self.was_answered_within(SILENCE / 4, now),
             has_stopped: self.has_stopped,
+            is_slow: self.slow_answers_in_a_row >= SLOW_ANSWERS,
             unreachable: self.doubted_for(DEAD_LINK, now).collect(),
         }
     }
@@ -108,8 +117,10 @@ impl Holder {
             return;
         }
         self.answered = Some((answer.leader, now));
+        let is_slow = now > answer.asked + LEASE / 2;
+        self.slow_answers_in_a_row = if is_slow { self.slow_answers_in_a_row.saturating_add(1) } else { 0 };
         self.pending.retain(|(_, ends)| *ends > now);
-        self.pending.extend(answer.grant.map(|epoch| (epoch, answer.asked + LEASE)));
+        self.pending.extend(answer.grant.map(|epoch| (epoch, answer.asked + answer.length)));
         self.take_up_grants();
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use gridiron_cluster::Event;
+use gridiron_cluster::{ClusterMap, Event};
 use gridiron_shared::Epoch;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -22,6 +22,8 @@ pub struct Recorded {
     pub at_micros: i64,
     /// The map's epoch after it.
     pub epoch: Epoch,
+    /// The name that the event's node had then.
+    pub node_name: Option<String>,
     pub event: Event,
 }
 
@@ -30,13 +32,16 @@ pub struct Recorded {
 pub struct History(Arc<VecDeque<Arc<Recorded>>>);
 
 impl History {
-    pub fn record(&mut self, event: Event, at_micros: i64, epoch: Epoch) {
+    /// `maps` are the map after the event, and then any before it that may still know its node.
+    pub fn record(&mut self, event: Event, at_micros: i64, maps: &[&ClusterMap]) {
+        let member = event.node.and_then(|node| maps.iter().find_map(|map| map.members.get(&node)));
+        let (epoch, node_name) = (maps[0].epoch, member.map(|member| member.name.clone()));
         let number = self.next_number();
         let events = Arc::make_mut(&mut self.0);
         if events.len() == EVENTS_KEPT {
             events.pop_front();
         }
-        events.push_back(Arc::new(Recorded { number, at_micros, epoch, event }));
+        events.push_back(Arc::new(Recorded { number, at_micros, epoch, node_name, event }));
     }
 
     pub fn first_number(&self) -> u64 {

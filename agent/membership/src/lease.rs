@@ -10,7 +10,7 @@ use gridiron_shared::{Epoch, NodeId};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep;
 
 use crate::Core;
 use crate::control::Request;
@@ -96,16 +96,42 @@ impl Core {
                 continue;
             }
             let renewal = async {
-                let next = Instant::now() + RENEWAL_INTERVAL;
                 self.renew(raft, leader).await;
+                // Counted from the answer, this keeps the nodes in step, and one confirmation serves them all.
                 tokio::select! {
-                    () = sleep_until(next) => {}
+                    () = sleep(RENEWAL_INTERVAL) => {}
                     () = changed, if !self.lease.is_held() => {}
                 }
             };
             tokio::select! {
                 () = renewal => {}
                 () = self.leader_other_than(Some(leader)) => {}
+            }
+        }
+    }
+
+    /// Says when the lease has been gone for long enough that clients notice, and when leases change their length.
+    pub async fn log_lease(&self) {
+        let (mut lapsed_checks, mut were_long) = (0, false);
+        loop {
+            sleep(SILENCE / 2).await;
+            let (map, id) = (self.map(), self.directory().id);
+            let is_due = self.started.borrow().is_some() && map.is_up(id);
+            lapsed_checks = if is_due && !self.lease.is_held() { lapsed_checks + 1 } else { 0 };
+            if lapsed_checks == 4 {
+                let is_answered = self.lease.was_answered_within(SILENCE);
+                let cause = if is_answered {
+                    "the leader's grants come too late, or not at all"
+                } else {
+                    "no leader with a quorum answers"
+                };
+                tracing::warn!("this node has no lease, and serves no data: {cause}");
+            }
+            if std::mem::replace(&mut were_long, map.has_long_leases) != map.has_long_leases {
+                match map.has_long_leases {
+                    true => tracing::warn!("leases are renewed slowly, so they are made longer, as failovers will be"),
+                    false => tracing::info!("leases are short again"),
+                }
             }
         }
     }

@@ -177,6 +177,7 @@ impl Core {
                 self.keep_voters(raft),
                 self.resume_leading(raft),
                 self.send_reports(cluster, reported),
+                self.log_lease(),
                 self.log_changes()
             )
         };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use gridiron_cluster::limits::LEASE_WITH_DRIFT;
+use gridiron_cluster::limits::{LONG_LEASE, with_drift};
 use gridiron_cluster::{Event, EventKind, MapChange};
 use gridiron_shared::{Error, NodeId, Result, SqlState, bail};
 use openraft::type_config::alias::{LeaderIdOf, LogIdOf, StoredMembershipOf};
@@ -72,7 +72,7 @@ impl Core {
         let _one_at_a_time = self.rebuilding.lock().await;
         let (plan, furthest) = self.plan_quorum().await?;
         // The quorum may have been lost only a moment ago.
-        sleep(LEASE_WITH_DRIFT).await;
+        sleep(with_drift(LONG_LEASE)).await;
         let (vote, rebuilt) = self.rebuilt(raft, furthest, &plan)?;
         raft.install_full_snapshot(vote, rebuilt.into_snapshot()).await.map_err(Error::internal)?;
         raft.trigger().elect(false).await.map_err(Error::internal)?;
@@ -108,7 +108,7 @@ impl Core {
         let detail = format!("the quorum was rebuilt from {}, without {}", names(&plan.kept), names(&plan.given_up));
         tracing::warn!("{detail}");
         let event = Event { kind: EventKind::QuorumRebuilt, node: Some(id), shard: None, detail };
-        applied.events.record(event, now, map.epoch);
+        applied.events.record(event, now, &[&map]);
         let runs = plan.given_up.iter().map(|node| (*node, map.members[node].started));
         let change = MapChange::Down { runs: runs.collect() };
         map.apply(&change)?;

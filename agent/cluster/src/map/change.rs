@@ -62,6 +62,10 @@ pub enum MapChange {
     Replace {
         node: NodeId,
     },
+    /// By the leader, before it grants a long lease, and again when the last of them has run out.
+    SetLongLeases {
+        are_allowed: bool,
+    },
     /// By an operator: what belongs on the node goes to a spare, or else to the other data nodes.
     Drain {
         node: NodeId,
@@ -106,7 +110,7 @@ impl ClusterMap {
         let epoch = Epoch(1);
         let unplaced = ShardPlacement { epoch, reign: epoch, ..ShardPlacement::default() };
         let shards = vec![unplaced.clone(); shards.into()];
-        let mut map = ClusterMap { epoch, backups, members, shards, replicated: unplaced };
+        let mut map = ClusterMap { epoch, backups, has_long_leases: false, members, shards, replicated: unplaced };
         Roster::of(&map).plan(&mut map.shards);
         map.replicated.target = map.members.keys().copied().collect();
         map.replicated.target.sort_by_key(|node| map.members[node].spare);
@@ -149,6 +153,7 @@ impl ClusterMap {
             MapChange::Up { node, run } => self.set_liveness(node, run, Liveness::Up),
             MapChange::Stop { node, run } => self.set_liveness(node, run, Liveness::Stopping),
             MapChange::Replace { node } => self.replace(node),
+            MapChange::SetLongLeases { are_allowed } => self.has_long_leases = are_allowed,
             MapChange::Drain { node } => self.drain(node)?,
             MapChange::Undrain { node } => self.member_mut(node)?.draining = false,
             MapChange::Remove { node } => self.remove(node)?,
@@ -178,7 +183,8 @@ impl ClusterMap {
         let mut next = ClusterMap { epoch, ..self.clone() };
         edit(&mut next)?;
         next.draw_consequences(self);
-        let mut has_changed = (&next.members, next.backups) != (&self.members, self.backups);
+        let mut has_changed =
+            (&next.members, next.backups, next.has_long_leases) != (&self.members, self.backups, self.has_long_leases);
         for (after, (_, before)) in next.placements_mut().zip(self.placements()) {
             if after.primary != before.primary {
                 after.reign = epoch;

@@ -26,6 +26,8 @@ pub struct ClusterMap {
     pub epoch: Epoch,
     /// How many copies each partitioned shard should have besides its primary.
     pub backups: u8,
+    /// Whether leases may be long ones, which a new leader must then wait out.
+    pub has_long_leases: bool,
     pub members: BTreeMap<NodeId, Member>,
     /// The partitioned shards, by number.
     pub shards: Vec<ShardPlacement>,

@@ -55,8 +55,4 @@ impl Warden {
         let accuses = |one, other| self.watches[&one].complaints.contains_key(&other);
         self.heard().filter(move |&other| accuses(node, other) || accuses(other, node))
     }
-
-    fn heard(&self) -> impl Iterator<Item = NodeId> {
-        self.watches.iter().filter(|(_, watch)| watch.is_heard()).map(|(node, _)| *node)
-    }
 }

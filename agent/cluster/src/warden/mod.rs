@@ -8,6 +8,7 @@
 //! this leader or an earlier one, has run out. The node is granted no other until the change has been applied. And a
 //! [`Clearance`] counts only in a log entry of its own term.
 
+mod length;
 mod links;
 mod rulings;
 #[cfg(test)]
@@ -18,15 +19,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridiron_shared::{Epoch, NodeId};
+use length::Length;
 use serde::{Deserialize, Serialize};
 use watch::Watch;
 pub use watch::{Cause, Suspicion};
 
 use crate::lease::{LeaseAnswer, LeaseRequest};
-use crate::limits::{LEASE_WITH_DRIFT, RENEWAL_INTERVAL, SILENCE};
+use crate::limits::{RENEWAL_INTERVAL, SILENCE, with_drift};
 use crate::{ClusterMap, MapChange};
 
-/// How often to poll. Confirmations begin no more often than this, so that one serves many requests.
+/// How often to poll. A request waits this long for the other nodes', so that one confirmation serves them all.
 pub const TICK: Duration = Duration::from_millis(15);
 
 /// Time counts against a node only from one confirmation to the next, and only this much of it. So a leader that was
@@ -65,8 +67,7 @@ pub struct Clearance {
 impl Clearance {
     /// Whether `change`, in an entry of the term `logged_in`, may be applied to `map`. If not, it must be ignored.
     pub fn covers(&self, change: &MapChange, map: &ClusterMap, logged_in: Term) -> bool {
-        let deposed = change.deposes(map);
-        deposed.is_empty() || (self.term == logged_in && deposed.is_subset(&self.nodes))
+        self.term == logged_in && change.deposes(map).is_subset(&self.nodes)
     }
 }
 
@@ -101,8 +102,7 @@ type Requests = BTreeMap<NodeId, (LeaseRequest, Duration)>;
 pub struct Warden {
     term: Term,
     replace_after: Duration,
-    /// When the last lease that an earlier leader could have granted has run out.
-    inherited_leases_end: Duration,
+    length: Length,
     watches: BTreeMap<NodeId, Watch>,
     waiting: Requests,
     /// The requests that the confirmation under way will serve.
@@ -128,7 +128,7 @@ impl Warden {
         Warden {
             term,
             replace_after,
-            inherited_leases_end: now + LEASE_WITH_DRIFT,
+            length: Length::new(now),
             watches,
             waiting: Requests::new(),
             confirming: None,
@@ -152,6 +152,9 @@ impl Warden {
         if let Some(watch) = self.watches.get_mut(&request.node) {
             watch.hear(&request, map, now);
         }
+        if request.is_slow {
+            self.length.note_slowness(now);
+        }
         self.waiting.insert(request.node, (request, now));
     }
 
@@ -173,7 +176,9 @@ impl Warden {
 
     pub fn finish(&mut self, ticket: Ticket) {
         self.depositions.remove(&ticket);
-        self.ruling.take_if(|ruling| *ruling == ticket);
+        if self.ruling.take_if(|ruling| *ruling == ticket).is_some() {
+            self.length.finish_change();
+        }
     }
 
     /// `voters` are those of whom a majority has confirmed the leader.
@@ -181,11 +186,12 @@ impl Warden {
         let Some(requests) = self.confirming.take() else { return };
         self.follow(map);
         let step = now.saturating_sub(std::mem::replace(&mut self.confirmed_at, now)).min(LONGEST_STEP);
+        self.length.confirmed(map, now);
         self.pass_time(step, map);
         self.condemn_the_silent(voters, now);
         self.condemn_over_dead_links(map, now);
         for (request, arrived) in requests.into_values() {
-            self.answer(&request, arrived, map);
+            self.answer(&request, arrived, map, now);
         }
     }
 
@@ -199,13 +205,20 @@ impl Warden {
         self.follow(map);
         self.rule(map, now);
         self.clear_depositions(now);
-        let interval = if self.waiting.is_empty() { 2 * RENEWAL_INTERVAL } else { TICK };
-        if self.confirming.is_none() && self.confirmation_began.is_none_or(|began| now >= began + interval) {
+        if self.confirming.is_none() && self.is_confirmation_due(now) {
             self.confirming = Some(std::mem::take(&mut self.waiting));
             self.confirmation_began = Some(now);
             self.actions.push(Action::Confirm);
         }
         std::mem::take(&mut self.actions)
+    }
+
+    fn is_confirmation_due(&self, now: Duration) -> bool {
+        let Some(began) = self.confirmation_began else { return true };
+        let Some(first_arrival) = self.waiting.values().map(|(_, arrived)| *arrived).min() else {
+            return now >= began + 2 * RENEWAL_INTERVAL;
+        };
+        now >= first_arrival + TICK || self.heard().all(|node| self.waiting.contains_key(&node))
     }
 
     fn follow(&mut self, map: &ClusterMap) {
@@ -215,19 +228,25 @@ impl Warden {
         }
     }
 
-    fn answer(&mut self, request: &LeaseRequest, arrived: Duration, map: &ClusterMap) {
+    fn answer(&mut self, request: &LeaseRequest, arrived: Duration, map: &ClusterMap, now: Duration) {
         let LeaseRequest { node, run, asked, .. } = *request;
         let is_withheld = !map.is_up(node) || self.depositions.values().any(|change| change.nodes.contains(&node));
+        let length = self.length.of_next_lease(map, now);
         let watch = self.watches.get_mut(&node).filter(|watch| Some(watch.run) == run && watch.verdict.is_none());
         let grant = watch.filter(|_| !is_withheld).map(|watch| {
-            watch.lease_ends = watch.lease_ends.max(arrived + LEASE_WITH_DRIFT);
+            watch.lease_ends = watch.lease_ends.max(arrived + with_drift(length));
             map.epoch
         });
-        self.actions.push(Action::Answer(node, LeaseAnswer { leader: self.term.leader, run, asked, grant }));
+        self.actions.push(Action::Answer(node, LeaseAnswer { leader: self.term.leader, run, asked, grant, length }));
+    }
+
+    fn heard(&self) -> impl Iterator<Item = NodeId> {
+        self.watches.iter().filter(|(_, watch)| watch.is_heard()).map(|(node, _)| *node)
     }
 
     fn lease_has_ended(&self, node: NodeId, now: Duration) -> bool {
-        now >= self.inherited_leases_end && self.watches.get(&node).is_none_or(|watch| now >= watch.lease_ends)
+        self.length.have_inherited_leases_ended(now)
+            && self.watches.get(&node).is_none_or(|watch| now >= watch.lease_ends)
     }
 
     fn clear_depositions(&mut self, now: Duration) {

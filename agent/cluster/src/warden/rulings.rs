@@ -67,9 +67,12 @@ impl Warden {
         is_due.then(|| MapChange::Down { runs: runs.collect() })
     }
 
-    fn upkeep(&self, map: &ClusterMap, now: Duration) -> Option<MapChange> {
+    fn upkeep(&mut self, map: &ClusterMap, now: Duration) -> Option<MapChange> {
+        if let Some(are_allowed) = self.length.due_change(map, now) {
+            return Some(MapChange::SetLongLeases { are_allowed });
+        }
         // By then a new leader has heard every complaint.
-        if now < self.inherited_leases_end {
+        if !self.length.have_inherited_leases_ended(now) {
             return None;
         }
         self.watches.iter().find_map(|(&node, watch)| {

@@ -7,7 +7,7 @@ use gridiron_shared::ShardId;
 use super::*;
 use crate::Liveness;
 use crate::lease::Holder;
-use crate::limits::{LEASE, SILENCE_AT_START};
+use crate::limits::{CALM, LEASE, LONG_LEASE, SILENCE_AT_START};
 use crate::map::tests::founded;
 
 const REPLACE_AFTER: Duration = Duration::from_secs(20);
@@ -32,6 +32,9 @@ struct World {
     /// The first cannot reach the second.
     dead_links: BTreeSet<(u64, u64)>,
     has_quorum: bool,
+    /// How long an answer takes, and the answers that are on their way, each with when it arrives.
+    delay: Duration,
+    answers: Vec<(Duration, NodeId, LeaseAnswer)>,
     committed: Vec<MapChange>,
     abdications: usize,
 }
@@ -52,6 +55,8 @@ impl World {
             lagging: BTreeSet::new(),
             dead_links: BTreeSet::new(),
             has_quorum: true,
+            delay: Duration::ZERO,
+            answers: Vec::new(),
             committed: Vec::new(),
             abdications: 0,
         }
@@ -86,6 +91,9 @@ impl World {
             self.warden.refused(node, self.map.members[&node].started, self.now);
         }
         self.warden.poll(&self.map, self.now).into_iter().for_each(|action| self.carry_out(action));
+        for (_, node, answer) in self.answers.extract_if(.., |(arrival, ..)| *arrival <= self.now) {
+            self.holders.get_mut(&node).unwrap().answered(answer, self.now);
+        }
     }
 
     fn carry_out(&mut self, action: Action) {
@@ -96,7 +104,7 @@ impl World {
             }
             Action::Confirm => self.warden.unconfirmed(),
             Action::Answer(node, _) if self.deaf.contains(&node.0) => {}
-            Action::Answer(node, answer) => self.holders.get_mut(&node).unwrap().answered(answer, self.now),
+            Action::Answer(node, answer) => self.answers.push((self.now + self.delay, node, answer)),
             Action::Commit { ticket, change, clearance, .. } => {
                 assert!(clearance.covers(&change, &self.map, self.warden.term()));
                 assert!(change.deposes(&self.map).iter().all(|node| !self.has_lease(node.0)), "{change:?}");
@@ -145,7 +153,7 @@ fn leases_never_lapse_while_all_is_well() {
 fn a_crashed_node_is_down_when_its_lease_ends_and_replaced_after_the_grace() {
     let mut world = World::settled(3);
     world.crash(3);
-    assert!(world.time_to_change() <= LEASE_WITH_DRIFT);
+    assert!(world.time_to_change() <= with_drift(LEASE));
     assert_eq!(world.down(), [3]);
     assert!(world.time_to_change().abs_diff(REPLACE_AFTER) < LEASE);
     world.run(2 * REPLACE_AFTER);
@@ -202,7 +210,12 @@ fn a_new_leader_waits_out_a_lease_and_counts_the_silence_of_the_old_one() {
     let succession = Succession::Follows { leader: NodeId(2), silence: 10 * SILENCE };
     let mut world = World::new(3, succession);
     world.crash(2);
-    assert_eq!(world.time_to_change(), LEASE_WITH_DRIFT);
+    assert_eq!(world.time_to_change(), with_drift(LEASE));
+
+    let mut world = World::new(3, succession);
+    world.map.has_long_leases = true;
+    world.crash(2);
+    assert_eq!(world.time_to_change(), with_drift(LONG_LEASE));
 
     let mut world = World::new(3, succession);
     world.silent.insert(2);
@@ -211,6 +224,21 @@ fn a_new_leader_waits_out_a_lease_and_counts_the_silence_of_the_old_one() {
     let mut world = World::new(3, succession);
     world.run(2 * SILENCE);
     assert_eq!(world.committed, []);
+}
+
+#[test]
+fn leases_are_long_for_as_long_as_answers_are_slow() {
+    let mut world = World::settled(3);
+    world.delay = LEASE + RENEWAL_INTERVAL;
+    world.run(SILENCE);
+    for _ in 0..5000 {
+        world.step();
+        assert!((1..=3).all(|node| world.has_lease(node)));
+    }
+    world.delay = Duration::ZERO;
+    assert!(world.time_to_change() > CALM);
+    assert!(world.holders.values().all(|holder| holder.ends() <= world.now + LEASE));
+    assert_eq!(world.committed, [true, false].map(|are_allowed| MapChange::SetLongLeases { are_allowed }));
 }
 
 #[test]
@@ -225,7 +253,7 @@ fn a_lease_stays_withheld_until_the_change_is_finished() {
     let mut world = World::settled(3);
     let (shard, epoch) = (ShardId::REPLICATED, world.map.replicated.epoch);
     let ticket = world.warden.propose(MapChange::DropCopy { shard, epoch, node: NodeId(3) }, &world.map);
-    world.now += LEASE_WITH_DRIFT;
+    world.now += with_drift(LEASE);
     let actions = world.warden.poll(&world.map, world.now);
     assert!(matches!(actions[..], [Action::Commit { .. }, Action::Confirm]));
     world.carry_out(Action::Confirm);
@@ -256,7 +284,7 @@ fn a_grant_counts_from_the_asking_and_only_once_its_epoch_is_applied() {
     let (mut holder, run) = (Holder::new(NodeId(2)), Some(map.members[&NodeId(2)].started));
     holder.applied(&map, run);
     map.apply(&MapChange::SetBackups { backups: 0 }).unwrap();
-    let answer = LeaseAnswer { leader: NodeId(1), run, asked: millis(1000), grant: Some(map.epoch) };
+    let answer = LeaseAnswer { leader: NodeId(1), run, asked: millis(1000), grant: Some(map.epoch), length: LEASE };
     holder.answered(answer, millis(1100));
     holder.answered(LeaseAnswer { run: Some(Epoch(1)), grant: Some(Epoch(1)), ..answer }, millis(1100));
     assert!(!holder.has_lease(millis(1100)));
@@ -279,7 +307,8 @@ fn a_node_that_has_stopped_goes_down_on_silence_and_never_comes_up() {
 
 #[test]
 fn one_end_of_each_dead_link_is_down_for_as_long_as_it_is_dead() {
-    let cases: [(&[(u64, u64)], &[u64]); 5] = [
+    type Links = &'static [(u64, u64)];
+    let cases: [(Links, &[u64]); 5] = [
         (&[(2, 3)], &[3]),
         (&[(2, 1)], &[2]),
         (&[(1, 4)], &[4]),

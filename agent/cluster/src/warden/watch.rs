@@ -81,6 +81,7 @@ impl Watch {
             return;
         }
         (self.heard_at, self.silence, self.is_awaited, self.must_apply) = (now, Duration::ZERO, false, map.epoch);
+        self.verdict.take_if(|(cause, _)| *cause == Cause::Refused);
         self.has_returned = self.down_for.is_some() && !request.has_stopped;
         let is_about_this_run = |node: &&_| map.members.get(node).is_some_and(|other| other.started <= request.applied);
         let with_age = |node: &NodeId| (*node, self.complaints.get(node).copied().unwrap_or_default());

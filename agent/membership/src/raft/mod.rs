@@ -41,6 +41,8 @@ pub async fn start(file: RaftFile, control: Arc<Control>, publish: Publish) -> R
 fn settings() -> openraft::Config {
     openraft::Config {
         heartbeat_interval: RAFT_HEARTBEAT_MILLISECONDS,
+        // The confirmations that leases need are heartbeats enough.
+        heartbeat_min_interval: Some(RAFT_HEARTBEAT_MILLISECONDS),
         election_timeout_min: RAFT_ELECTION_MILLISECONDS.start,
         election_timeout_max: RAFT_ELECTION_MILLISECONDS.end,
         install_snapshot_timeout: 10_000,

@@ -114,7 +114,7 @@ impl State {
             return None;
         }
         if map.epoch != before.epoch {
-            causes.into_iter().for_each(|(event, at_micros)| history.record(event, at_micros, before.epoch));
+            causes.into_iter().for_each(|(event, at_micros)| history.record(event, at_micros, &[&before]));
             self.set_map(map, change, at_micros, history);
         }
         self.remember(command, at_micros, history);
@@ -132,7 +132,7 @@ impl State {
 
     pub fn set_map(&mut self, map: ClusterMap, change: Option<&MapChange>, at_micros: i64, history: &mut History) {
         for event in events::between(&self.map, change, &map) {
-            history.record(event, at_micros, map.epoch);
+            history.record(event, at_micros, &[&map, &self.map]);
         }
         for &node in self.map.members.keys().filter(|node| !map.members.contains_key(node)) {
             let is_removed = change == Some(&MapChange::Remove { node });
@@ -151,7 +151,7 @@ impl State {
             Command::Start { node, generation, .. } => drop(self.runs.insert(node, generation)),
             Command::Change { token, .. } => self.recent_tokens.push_front(token),
             Command::Report { events, token } => {
-                events.into_iter().for_each(|event| history.record(event, at_micros, self.map.epoch));
+                events.into_iter().for_each(|event| history.record(event, at_micros, &[&self.map]));
                 self.recent_tokens.push_front(token);
             }
         }
@@ -226,6 +226,8 @@ mod tests {
         let (mut state, mut history) = (State::default(), History::default());
         state.apply(Stamped::now(found(2)), TERM, &mut history);
         let mut warden = Warden::new(TERM, Succession::ColdStart, Duration::MAX, &state.map, Duration::ZERO);
+        warden.poll(&state.map, Duration::ZERO);
+        warden.confirmed(&state.map, &[NodeId(1)].into(), Duration::ZERO);
         warden.propose(MapChange::Down { runs: vec![(NodeId(2), Epoch(0))] }, &state.map);
         let Action::Commit { change, clearance, .. } = warden.poll(&state.map, Duration::from_secs(1)).remove(0) else {
             panic!("the lease has run out");

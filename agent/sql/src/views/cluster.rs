@@ -68,13 +68,12 @@ pub(super) fn shards(Database { node, membership, .. }: &Database) -> Rows {
 }
 
 pub(super) fn events(Database { membership, .. }: &Database) -> Rows {
-    let map = membership.map();
     Builder::new(&membership.events())
         .bigint("number", |row| row.number)
         .time("time", |row| row.at_micros)
         .bigint("epoch", |row| row.epoch.0)
         .text("kind", |row| row.event.kind.name())
-        .optional_text("node", |row| Some(map.name_of(row.event.node?)))
+        .optional_text("node", |row| row.node_name.as_ref())
         .optional_integer("shard", |row| Some(row.event.shard.filter(|&shard| shard != ShardId::REPLICATED)?.0))
         .text("detail", |row| &row.event.detail)
         .rows
