@@ -19,7 +19,7 @@ const WRITERS: [Shape; 9] = [
     Shape { table: "partitioned", method: Method::Copy, rows: LARGE_ROWS },
     Shape { table: "replicated", method: Method::Values, rows: 10 },
     Shape { table: "replicated", method: Method::Select, rows: 300 },
-    Shape { table: "replicated", method: Method::Copy, rows: LARGE_ROWS },
+    Shape { table: "replicated", method: Method::Copy, rows: LARGE_ROWS / 4 },
     Shape { table: "keyless", method: Method::Values, rows: 20 },
     Shape { table: "keyless", method: Method::Select, rows: LARGE_ROWS },
 ];
@@ -44,8 +44,7 @@ async fn crash_repeatedly(size: u8) {
     let ledger = Ledger::default();
     for (round, order) in START_ORDERS.iter().cycle().take(setting("CRASHES").unwrap_or(6)).enumerate() {
         // Without the large statements, far more commits are under way at the moment of the crash.
-        let shapes: Vec<Shape> =
-            WRITERS.into_iter().filter(|shape| round % 3 == 1 || shape.rows < LARGE_ROWS).collect();
+        let shapes: Vec<Shape> = WRITERS.into_iter().filter(|shape| round % 3 == 1 || shape.rows < 1000).collect();
         if round % 3 == 2 {
             cluster.force_checkpoint().await;
         }
@@ -129,7 +128,7 @@ async fn a_copy_that_never_ended_leaves_nothing_after_a_crash() {
     let mut open_copies = Vec::new();
     for (client, table) in clients.iter().zip(TABLES) {
         ledger.write(client, Shape { table, method: Method::Copy, rows: 100 }).await.expect("a small load");
-        let statement = ledger.begin(Shape { table, method: Method::Copy, rows: 4 * LARGE_ROWS });
+        let statement = ledger.begin(Shape { table, method: Method::Copy, rows: 2 * LARGE_ROWS });
         let mut sink = Box::pin(client.copy_in(&format!("COPY {table} FROM STDIN")).await.expect("start a COPY"));
         for message in statement.copy_data().as_bytes().chunks(1 << 16) {
             sink.send(Bytes::copy_from_slice(message)).await.expect("send rows");

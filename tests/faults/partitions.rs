@@ -134,8 +134,8 @@ async fn go_on_through(scenarios: &[Scenario], cut: Cut) {
             if scenario.is_both_ways {
                 network.cut_one_way(&receivers, &senders, cut);
             }
-            // The second round has no statement that began before the cluster had dealt with the cut.
-            load.progress(&unharmed).await;
+            let observer = cluster.connect(unharmed[0]).await;
+            observer.wait_for_rows("SELECT count(*) FROM gridiron.nodes WHERE state = 'down'", &["1"]).await;
             load.progress(&unharmed).await;
             network.heal();
             cluster.wait_until_settled().await;

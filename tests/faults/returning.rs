@@ -61,7 +61,7 @@ async fn a_restart_within_the_grace_period_moves_nothing_and_fetches_only_what_i
     assert!(old_arenas.len() >= 12, "{old_arenas:?}");
 
     let client = cluster.connect(0).await;
-    load.write(&client, "keyless", LARGE_ROWS * 2).await;
+    load.write(&client, "keyless", LARGE_ROWS).await;
     load.write_to_each_table(&client, 100).await;
     assert_eq!(manifests(&cluster), manifests_before);
     cluster.agents[3].start();

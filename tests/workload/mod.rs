@@ -120,7 +120,7 @@ impl Workload {
     pub async fn with_rows(cluster: &Cluster) -> Workload {
         let (load, client) = (Workload::create(cluster).await, cluster.connect(0).await);
         load.write(&client, "partitioned", LARGE_ROWS).await;
-        load.write(&client, "replicated", LARGE_ROWS / 10).await;
+        load.write(&client, "replicated", LARGE_ROWS / 20).await;
         load.write_to_each_table(&client, 500).await;
         load
     }

@@ -9,8 +9,8 @@ use crate::harness::{Client, in_time};
 /// Statement `n` writes the keys from `n * KEY_STRIDE` upwards.
 const KEY_STRIDE: u64 = 1_000_000;
 
-/// Enough to be written as arenas, and not through the log.
-pub const LARGE_ROWS: u64 = 120_000;
+/// Enough for each of 24 shards to be written as an arena, and not through the log.
+pub const LARGE_ROWS: u64 = 240_000;
 
 pub const TABLES: [&str; 3] = ["partitioned", "replicated", "keyless"];
 
