@@ -5,7 +5,7 @@ use std::time::Duration;
 /// How long a node may serve after asking for a lease that it is granted. A crashed node's shards wait this long.
 pub const LEASE: Duration = Duration::from_millis(180);
 /// The same while answers are so slow, as on an overloaded machine, that the usual lease would be over when it came.
-pub const LONG_LEASE: Duration = Duration::from_millis(720);
+pub const LONG_LEASE: Duration = Duration::from_millis(630);
 /// How long answers must have been quick before leases are shortened again.
 pub const CALM: Duration = Duration::from_secs(15);
 /// How often a node asks.

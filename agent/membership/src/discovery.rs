@@ -176,7 +176,7 @@ impl Core {
             if addresses != self.identity.lock().addresses
                 && let Err(error) = self.save_identity(|identity| identity.addresses = addresses).await
             {
-                tracing::warn!("{error}");
+                self.control.transport.warn_seldom(error.to_string());
             }
             tokio::select! {
                 _ = others.changed() => {}

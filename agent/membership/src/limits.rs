@@ -20,8 +20,8 @@ pub const DOWN_AFTER_ROUNDS: u32 = 16;
 pub const DEAD_RUN_GRACE: Duration = Duration::from_secs(120);
 
 pub const RAFT_HEARTBEAT_MILLISECONDS: u64 = 100;
-/// A follower stands for election after the end of this range and then a random time within it: 1 to 1.2 s in all.
-pub const RAFT_ELECTION_MILLISECONDS: std::ops::Range<u64> = 400..600;
+/// A follower stands for election after the end of this range and then a random time within it: 0.85 to 1 s in all.
+pub const RAFT_ELECTION_MILLISECONDS: std::ops::Range<u64> = 350..500;
 /// A node has no quorum once it has gone this long without an answer from a leader that has one.
 pub const QUORUM_TIMEOUT: Duration = Duration::from_millis(1800);
 /// How long a node that is leaving waits for another to take its leadership and its vote.

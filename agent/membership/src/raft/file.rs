@@ -1,7 +1,7 @@
 //! The Raft file: a redb database with the log, the events and a few named records.
 //!
 //! All of it is also in memory, and changes reach the disk in order, behind Raft's back. So a slow disk delays what
-//! must be durable, and no heartbeat or lease.
+//! must be durable, and Raft goes on meanwhile.
 
 use std::collections::BTreeMap;
 use std::io;

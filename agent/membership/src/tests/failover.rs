@@ -4,6 +4,7 @@ use gridiron_cluster::Event;
 use gridiron_cluster::EventKind::{Down, Replaced, Serving, Started, Suspected, Up};
 
 use super::*;
+use crate::limits::{EVENTS_KEPT, RAFT_FILE_ROOM_BYTES};
 
 #[tokio::test]
 async fn a_lone_node_has_its_lease_from_its_start_until_its_stop() {
@@ -110,6 +111,21 @@ async fn a_node_that_freezes_halfway_through_joining_stops_nobody() {
     all_up(&nodes).await;
     drop(frozen);
     all_up(&[nodes, vec![joiner]].concat()).await;
+}
+
+#[tokio::test]
+async fn a_long_history_fits_in_the_room_that_the_raft_file_took_at_first() {
+    let site = Site::new();
+    let node = start_all([site.lone(1)]).await.remove(0);
+    let size = || std::fs::metadata(node.core.home.raft_file()).unwrap().len();
+    let event = Event { kind: Serving, node: Some(node.id()), shard: Some(ShardId(0)), detail: "x".repeat(100) };
+    for _ in 0..40 {
+        let last = node.core.published.events.lock().next_number() + 300;
+        (0..300).for_each(|_| node.report(event.clone()));
+        node.propose(fence(&node)).await.unwrap();
+        until(&node, |node| node.core.published.events.lock().next_number() >= last).await;
+    }
+    assert_eq!((size(), node.events().len()), (RAFT_FILE_ROOM_BYTES, EVENTS_KEPT));
 }
 
 #[tokio::test]

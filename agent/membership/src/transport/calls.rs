@@ -120,10 +120,14 @@ impl Transport {
     /// Runs a connection until it ends, its node is lost or this one stops, and says which.
     async fn while_in_touch(&self, node: NodeId, connection: impl Future<Output = io::Result<()>>) -> Failure {
         tokio::select! {
-            end = connection => match end {
-                Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => cause.into(),
-                _ => closed(),
-            },
+            end = connection => {
+                // If the node has crashed, the refusal says so at once.
+                self.directory.entry(node).card.inspect(|card| self.directory.greet(card.addresses.cluster));
+                match end {
+                    Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => cause.into(),
+                    _ => closed(),
+                }
+            }
             () = self.directory.lost(node) => super::silent(),
             () = self.stop.cancelled() => super::stopping(),
         }
