@@ -33,7 +33,7 @@ pub const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a node that has no leader asks the others about one.
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The disk space that the Raft file takes at first, and takes more of whenever it has used it all.
+/// The disk space that the Raft file takes ahead of need, at first and again whenever it has used half.
 pub const RAFT_FILE_ROOM_BYTES: u64 = 4 << 20;
 
 pub const EVENTS_KEPT: usize = 4096;

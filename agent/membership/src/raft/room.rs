@@ -88,8 +88,12 @@ impl StorageBackend for Room {
 
     fn set_len(&self, length: u64) -> Result<(), BackendError> {
         let (former, end) = (self.len()?, HEADER_BYTES + length);
-        if end > self.file.metadata()?.len() {
-            self.when_there_is_room(|| self.reserve(end + RAFT_FILE_ROOM_BYTES))?;
+        let reserved = self.file.metadata()?.len();
+        if end + RAFT_FILE_ROOM_BYTES / 2 > reserved {
+            let is_ahead = self.reserve(end + RAFT_FILE_ROOM_BYTES).is_ok();
+            if !is_ahead && end > reserved {
+                self.when_there_is_room(|| self.reserve(end))?;
+            }
             // The header must never tell of more than the file has.
             self.file.sync_data()?;
         }
@@ -106,5 +110,27 @@ impl StorageBackend for Room {
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
         Ok(self.when_there_is_room(|| self.file.write_all_at(data, HEADER_BYTES + offset))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_is_taken_ahead_and_never_given_back_and_comes_back_as_zeros() {
+        let directory = tempfile::TempDir::new().unwrap();
+        let path = directory.path().join("file");
+        let room = Room::create(&path, CancellationToken::new()).unwrap();
+        room.set_len(RAFT_FILE_ROOM_BYTES * 3 / 4).unwrap();
+        room.write(0, &[7; 12]).unwrap();
+        room.set_len(4).unwrap();
+        assert!(room.read(0, &mut [0; 5]).is_err());
+        room.set_len(8).unwrap();
+
+        let (room, mut bytes) = (Room::open(&path, CancellationToken::new()).unwrap(), [9; 8]);
+        room.read(0, &mut bytes).unwrap();
+        assert_eq!((room.len().unwrap(), bytes), (8, [7, 7, 7, 7, 0, 0, 0, 0]));
+        assert!(room.file.metadata().unwrap().len() > RAFT_FILE_ROOM_BYTES * 3 / 2);
     }
 }
