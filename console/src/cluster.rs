@@ -87,7 +87,9 @@ impl Cluster {
 
     /// How many more nodes may fail, and what holds that number down.
     pub fn tolerance(&self) -> String {
-        format!("{} may fail: {}", count(self.failures_tolerated(), "more node"), self.summary.text(0, "limited_by"))
+        let tolerance = format!("{} may fail", count(self.failures_tolerated(), "more node"));
+        // Otherwise the reason is the one that `availability` gives.
+        if self.is_available() { format!("{tolerance}: {}", self.summary.text(0, "limited_by")) } else { tolerance }
     }
 
     /// The sentences that follow the one about availability.

@@ -58,8 +58,9 @@ pub fn recover(RecoverArgs { accept_loss, format }: RecoverArgs, mut target: Tar
         return Ok(ExitCode::FAILURE);
     }
     let done = connection.query("ALTER CLUSTER RECOVER ACCEPT LOSS")?;
-    for row in 0..done.len() {
-        note(format_args!("Done: {} {}.", done.text(row, "subject"), done.text(row, "consequence")));
+    let was_foreseen = |row: &usize| (0..costs.len()).any(|cost| costs.values(cost).eq(done.values(*row)));
+    for row in (0..done.len()).filter(|row| !was_foreseen(row)) {
+        note(format_args!("note: as it turned out, {} {}", done.text(row, "subject"), done.text(row, "consequence")));
     }
     output.remark("The cluster goes on without the absent nodes.")?;
     Ok(ExitCode::SUCCESS)

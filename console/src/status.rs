@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::client::{Connection, Kind, LoginRefused, Rows, Target};
 use crate::cluster::Cluster;
@@ -34,7 +34,11 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 pub fn run(arguments: StatusArgs, mut target: Target) -> Result<ExitCode> {
     let cluster = match arguments.wait {
         Some(limit) => wait_until(&mut target, limit, Cluster::is_settled)?,
-        None => Cluster::read(&mut connect_with_quorum(&mut target)?)?,
+        None => {
+            let mut connection = connect_with_quorum(&mut target)?;
+            connection.set_timeout(Some(Duration::from_secs(VIEW_TIMEOUT_SECONDS)))?;
+            Cluster::read(&mut connection)?
+        }
     };
     let mut output = Output::stdout(arguments.format);
     if arguments.format == Format::Table {
@@ -78,18 +82,11 @@ pub fn connect(target: &mut Target, patience: Duration) -> Result<Connection> {
 /// A connection to the first of the URL's hosts that has a quorum, or else to the first that answers. A node that is cut
 /// off says nothing of what the others can do.
 pub fn connect_with_quorum(target: &mut Target) -> Result<Connection> {
-    let mut first = None;
-    for _ in 0..target.host_count() {
-        let mut connection = connect(target, Duration::MAX)?;
-        let has_quorum = Cluster::read(&mut connection)?.has_quorum();
-        connection.set_timeout(None)?;
-        if has_quorum {
-            return Ok(connection);
-        }
-        first.get_or_insert(connection);
-        target.prefer_another_host();
-    }
-    first.context("the URL names no host")
+    target.connect_preferring(Duration::MAX, |connection| {
+        connection.set_timeout(Some(Duration::from_secs(VIEW_TIMEOUT_SECONDS)))?;
+        let has_quorum = Cluster::read(connection)?.has_quorum();
+        connection.set_timeout(None).map(|()| has_quorum)
+    })
 }
 
 /// Returns the first view that `is_done` accepts or, after `limit`, the last view or error.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, eventually, finish};
+use crate::harness::{Cluster, SQL_PORT, eventually, finish};
 
 /// Waits until `status` through the first agent fails and says this.
 async fn until_status_says(cluster: &Cluster, words: &str) {
@@ -48,4 +48,15 @@ async fn status_names_the_shards_that_have_no_copy_left() {
     assert!(cluster.console(0, &["status", "--wait", "100"]).await.success().contains("no backups"));
     cluster.agents[2].kill();
     until_status_says(&cluster, "waiting for n3 to serve 8 shards").await;
+}
+
+#[tokio::test]
+async fn status_passes_over_a_host_that_has_no_quorum() {
+    let mut cluster = Cluster::start(1).await;
+    let absent = cluster.sandbox.address(3).to_string();
+    cluster.add_agent().argument("--join", &absent).argument("--founders", "n2,n3").start();
+    cluster.wait_for_status(1, "state", "forming").await;
+    let [first, second] = [1, 0].map(|node| format!("{}:{SQL_PORT}", cluster.agents[node].address));
+    let url = cluster.agents[1].url().replace(&first, &format!("{first},{second}"));
+    assert!(cluster.console(1, &["status", "--url", &url]).await.success().contains("healthy"));
 }

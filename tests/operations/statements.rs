@@ -118,9 +118,8 @@ async fn recover_only_says_what_may_be_lost_until_that_is_accepted() {
     assert!(dry_run.failure().contains("--accept-loss"));
     assert_eq!(client.sqlstate("ALTER CLUSTER REMOVE NODE n2").await, "57P03");
 
-    let recovered = cluster.console(0, &["recover", "--accept-loss"]).await;
-    assert!(recovered.stderr.contains(&format!("shard {} starts empty", lost[0])), "{recovered:?}");
-    recovered.success();
+    let recovered = cluster.console(0, &["recover", "--accept-loss"]).await.success();
+    assert_eq!(recovered.matches("starts empty").count(), lost.len(), "{recovered}");
     assert_eq!(row_count(&client).await, kept);
     client.run("INSERT INTO t SELECT generate_series(1001, 1200)").await;
 }

@@ -108,20 +108,36 @@ impl Target {
 
     /// Gives each host at most `patience`.
     pub fn connect_within(&mut self, patience: Duration) -> Result<Connection> {
+        self.connect_preferring(patience, |_| Ok(true))
+    }
+
+    /// Takes the first host that `is_good`, or else the first that answers.
+    pub fn connect_preferring(
+        &mut self,
+        patience: Duration,
+        is_good: impl Fn(&mut Connection) -> Result<bool>,
+    ) -> Result<Connection> {
         let usual = self.config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(LOGIN_TIMEOUT_SECONDS));
-        let mut failures = Vec::new();
+        let (mut chosen, mut failures) = (None, Vec::new());
         for (position, endpoint) in self.endpoints.clone().iter().enumerate() {
-            match self.connect_to(endpoint, usual.min(patience)) {
-                Ok(connection) => {
-                    self.endpoints.rotate_left(position);
-                    self.may_prompt = false;
-                    return Ok(connection);
+            let connected = self.connect_to(endpoint, usual.min(patience));
+            self.may_prompt &= connected.is_err();
+            match connected.and_then(|mut connection| Ok((is_good(&mut connection)?, connection))) {
+                Ok((true, connection)) => {
+                    chosen = Some((position, connection));
+                    break;
                 }
-                Err(error) if error.is::<LoginRefused>() && endpoint.learned_from.is_none() => return Err(error),
+                Ok((false, connection)) => _ = chosen.get_or_insert((position, connection)),
+                Err(error) if error.is::<LoginRefused>() && endpoint.learned_from.is_none() && chosen.is_none() => {
+                    return Err(error);
+                }
                 Err(error) => failures.push(format!("{endpoint}: {}", error.root_cause())),
             }
         }
-        bail!("could not connect to {}", failures.join("; or to "))
+        let (position, connection) =
+            chosen.with_context(|| format!("could not connect to {}", failures.join("; or to ")))?;
+        self.endpoints.rotate_left(position);
+        Ok(connection)
     }
 
     fn connect_to(&mut self, endpoint: &Endpoint, timeout: Duration) -> Result<Connection> {
