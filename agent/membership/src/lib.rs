@@ -261,9 +261,9 @@ impl Membership {
     }
 
     /// The streams that nodes open on `channel` from now on, registered with the current runtime.
-    pub fn incoming(&self, channel: Channel) -> mpsc::UnboundedReceiver<PeerStream> {
+    pub fn incoming(&self, channel: Channel) -> mpsc::UnboundedReceiver<(NodeId, PeerStream)> {
         let (streams, incoming) = mpsc::unbounded_channel();
-        self.transport().accept_with(Purpose::Stream(channel), move |_, stream| drop(streams.send(stream)));
+        self.transport().accept_with(Purpose::Stream(channel), move |node, stream| drop(streams.send((node, stream))));
         incoming
     }
 

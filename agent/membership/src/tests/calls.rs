@@ -106,7 +106,7 @@ async fn streams_do_not_depend_on_the_membership_thread() {
     let site = Site::new();
     let nodes = site.cluster(2).await;
     let mut outgoing = nodes[0].connect(nodes[1].id(), Channel::Exchange).await.unwrap();
-    let mut incoming = nodes[1].incoming(Channel::Exchange).recv().await.unwrap();
+    let (_, mut incoming) = nodes[1].incoming(Channel::Exchange).recv().await.unwrap();
     let _frozen = (freeze(&nodes[0]).await, freeze(&nodes[1]).await);
     let (received, sent) = tokio::join!(incoming.read_u64(), outgoing.write_u64(42));
     assert_eq!((received.unwrap(), sent.unwrap()), (42, ()));

@@ -146,3 +146,26 @@ pub fn for_client(mut error: Error) -> Error {
     }
     error
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attempts_share_their_time_until_one_gets_past_the_failure() {
+        let (mut retries, limit) = (Retries::default(), Duration::from_secs(3600));
+        retries.finish_step();
+        let long_ago = Instant::now() - Duration::from_secs(1);
+        assert_eq!(retries.fail_step(long_ago), Some(FIRST_PAUSE));
+        assert_eq!(retries.fail_step(Instant::now()), Some(2 * FIRST_PAUSE));
+        assert!(retries.rest_of(limit) <= limit - Duration::from_secs(1));
+
+        retries.setback.as_mut().unwrap().deadline = long_ago;
+        assert_eq!(retries.fail_step(Instant::now()), None);
+
+        retries.finish_step();
+        assert!(retries.are_under_way());
+        retries.finish_step();
+        assert_eq!((retries.are_under_way(), retries.rest_of(limit)), (false, limit));
+    }
+}

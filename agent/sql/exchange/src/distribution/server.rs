@@ -11,8 +11,10 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion_distributed::{DistributedTaskContext, Worker, WorkerQueryContext};
-use futures::StreamExt;
+use futures::future::{BoxFuture, Fuse};
+use futures::{FutureExt, StreamExt};
 use gridiron_membership::{Channel, PeerStream};
+use gridiron_shared::Error;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -64,6 +66,10 @@ pub(super) async fn serve(network: Arc<Network>) {
         TASK.scope(task, worker.clone().oneshot(request))
     });
     let incoming = UnboundedReceiverStream::new(network.links.membership.incoming(Channel::Exchange));
+    let peer = |(node, stream)| {
+        let links = network.links.clone();
+        Ok::<_, Infallible>(Peer { stream, lost: async move { links.lost(node).await }.boxed().fuse() })
+    };
     let served = Server::builder()
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES)
@@ -72,14 +78,18 @@ pub(super) async fn serve(network: Arc<Network>) {
         // Cancelling a query resets all its streams at once, which must not close the connection on the others.
         .http2_max_pending_accept_reset_streams(Some(usize::MAX))
         .http2_max_local_error_reset_streams(None)
-        .serve_with_incoming(service, incoming.map(|stream| Ok::<_, Infallible>(Peer(stream))));
+        .serve_with_incoming(service, incoming.map(peer));
     if let Err(cause) = served.await {
         tracing::error!("stopped serving other nodes' queries: {cause}");
     }
 }
 
 /// tonic serves only streams that implement a trait of its own.
-struct Peer(PeerStream);
+struct Peer {
+    stream: PeerStream,
+    /// A frozen coordinator closes nothing, and its queries would go on using this node's cores and memory.
+    lost: Fuse<BoxFuture<'static, Error>>,
+}
 
 impl Connected for Peer {
     type ConnectInfo = ();
@@ -93,20 +103,23 @@ impl AsyncRead for Peer {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
+        if let Poll::Ready(error) = self.lost.poll_unpin(context) {
+            return Poll::Ready(Err(io::Error::other(error)));
+        }
+        Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Peer {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
+        Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
+        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
