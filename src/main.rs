@@ -5,9 +5,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use gridiron_shared::config::AgentArgs;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// An in-memory SQL data grid that speaks PostgreSQL's protocol. With no command, it opens the console.
 #[derive(Parser)]
 #[command(name = "gridiron", version)]

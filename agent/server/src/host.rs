@@ -11,6 +11,7 @@ use gridiron_membership::Membership;
 use gridiron_node::{Disk, Host, Node, Sizes, Work};
 use gridiron_shared::config::Config;
 use gridiron_shared::{CallError, Epoch, Error, NodeId, Result};
+use rayon::ThreadPool;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
@@ -20,19 +21,22 @@ const WORKERS_PER_CORE: usize = 2;
 struct Agent {
     membership: Arc<Membership>,
     runtime: Handle,
-    workers: rayon::ThreadPool,
+    workers: Arc<ThreadPool>,
     began: Instant,
 }
 
-/// Recovers the node from the data directory, and has it answer other nodes.
-pub async fn start_node(config: &Config, membership: Arc<Membership>) -> Result<Arc<Node>> {
+pub fn start_workers() -> Result<Arc<ThreadPool>> {
     let workers = rayon::ThreadPoolBuilder::new()
         .num_threads(WORKERS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from))
         .thread_name(|number| format!("store-{number}"))
         // Without a handler, a panic ends the process. Whoever waits for the work gets an error.
         .panic_handler(drop)
         .build();
-    let workers = workers.map_err(Error::internal)?;
+    workers.map(Arc::new).map_err(Error::internal)
+}
+
+/// Recovers the node from the data directory, and has it answer other nodes.
+pub async fn start_node(config: &Config, membership: Arc<Membership>, workers: Arc<ThreadPool>) -> Result<Arc<Node>> {
     let agent = Agent { membership: membership.clone(), runtime: Handle::current(), workers, began: Instant::now() };
     let node = Node::start(Arc::new(agent), Arc::new(Disk(config.data_dir.clone())), Sizes::default()).await?;
     let server = node.clone();

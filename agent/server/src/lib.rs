@@ -4,6 +4,7 @@ mod host;
 mod http;
 mod limits;
 mod load;
+mod memory;
 mod metrics;
 mod protocol;
 
@@ -19,6 +20,7 @@ use gridiron_sql::Database;
 use gridiron_sql::limits::THREAD_STACK_BYTES;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -38,8 +40,11 @@ pub fn run(args: AgentArgs) -> anyhow::Result<()> {
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
         tracing::warn!("could not raise the limit on open files: {cause}");
     }
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(THREAD_STACK_BYTES).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(THREAD_STACK_BYTES)
+        .thread_keep_alive(memory::IDLE_THREAD_LIFE)
+        .build()?;
     let end = runtime.block_on(serve(config));
     // All that was acknowledged is on disk, so nothing is gained by waiting for a task that is deep in a query.
     runtime.shutdown_timeout(Duration::from_millis(500));
@@ -62,8 +67,10 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let http_listener = bind("HTTP", config.http_address())?;
     let Some(membership) = stop.run_until_cancelled(Membership::start(&config)).await else { return Ok(()) };
     let membership = membership.map_err(explain)?;
-    let node = host::start_node(&config, membership.clone()).await.map_err(explain)?;
+    let workers = host::start_workers().map_err(explain)?;
+    let node = host::start_node(&config, membership.clone(), workers.clone()).await.map_err(explain)?;
     let database = Database::start(node.clone(), membership.clone(), &config).map_err(explain)?;
+    tokio::spawn(memory::give_back([Handle::current(), database.query_threads().clone()], workers));
     let clients = tokio::spawn(protocol::serve(sql_listener, database, stop.clone()));
     tokio::spawn(http::serve(http_listener, node.clone(), membership.clone()));
     tokio::spawn(load::publish(membership.clone(), config.data_dir.clone()));

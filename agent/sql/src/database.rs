@@ -27,6 +27,10 @@ impl Database {
         Ok(Arc::new(Database { node, membership, engine }))
     }
 
+    pub fn query_threads(&self) -> &tokio::runtime::Handle {
+        self.engine.threads()
+    }
+
     /// Absent while a node that was given no password waits to join.
     pub fn admin_credential(&self) -> Option<ScramCredential> {
         self.membership.settings().admin.clone()

@@ -18,6 +18,7 @@ from .writers import Writers
 NODES = 3
 MOST_MEMORY_RATIO = 1.1
 INSERT_SECONDS = 1.5
+IDLE_SECONDS = 1.0
 
 PROCESSES = "resident data: the agents' memory over idle"
 PAGE_CACHE = "resident data: the data files in the page cache"
@@ -72,6 +73,7 @@ def measure(settings: Settings, has_backups: bool, figures: Figures) -> list[str
 
         files = data_files.once_settled([agents.data_directory(name) for name in agents.addresses])
         retail.scan_all(agents)
+        time.sleep(IDLE_SECONDS)
         figures[PROCESSES].figures.append(agents.memory_bytes("Pss") - idle_bytes)
         figures[PAGE_CACHE].figures.append(data_files.cached_bytes(files))
 

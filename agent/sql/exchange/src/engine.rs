@@ -94,6 +94,10 @@ impl Engine {
         Ok(Arc::new(Engine { network, threads: runtime.handle().clone(), runtime: Some(runtime) }))
     }
 
+    pub fn threads(&self) -> &Handle {
+        &self.threads
+    }
+
     /// Takes a snapshot of the plan's tables and starts the query. The plan must be exactly typed, since no coercion
     /// is applied, and must carry every setting that it depends on, such as the time zone, as a literal.
     pub async fn run(&self, plan: LogicalPlan, transaction: &Transaction, options: QueryOptions) -> Result<Rows> {
