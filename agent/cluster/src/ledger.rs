@@ -211,6 +211,12 @@ impl Ledger {
         self.pins.values().map(|pin| pin.at).fold(self.clock, Timestamp::min)
     }
 
+    /// Has a writer's coordinator asked after at the next tick. A write that came after its own rollback would
+    /// otherwise keep the transaction's next attempt waiting for its keys.
+    pub fn question(&mut self, transaction: TransactionId) {
+        self.writers.entry(transaction).and_modify(|writer| writer.silent_ticks = SILENT_TICKS - 1);
+    }
+
     /// Counts a tick, and gives the transactions whose coordinators should be asked after.
     pub fn silent(&mut self) -> BTreeSet<TransactionId> {
         let writers = self.writers.iter_mut().map(|(transaction, writer)| (*transaction, &mut writer.silent_ticks));

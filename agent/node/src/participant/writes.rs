@@ -120,6 +120,7 @@ impl Node {
             if let Some(result) = self.within(interval, ended()).await {
                 return result;
             }
+            self.state().ledger.question(holder);
             let doubt = self.state().ledger.writer(holder).and_then(|writer| writer.doubt.clone());
             if let Some(doubt) = doubt.filter(|_| interval == DEADLOCK_CHECKS.1) {
                 return Err(doubt);
