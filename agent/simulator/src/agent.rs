@@ -40,6 +40,8 @@ pub struct Ailments {
     pub ends_with_disk: Option<Ending>,
     /// Disk work waits until then.
     pub disk_hangs_until: Duration,
+    /// Changes to the map wait until then.
+    pub map_lags_until: Duration,
     /// Whether the disk work that is started now only pretends to sync.
     pub skips_syncs: bool,
 }
@@ -175,6 +177,10 @@ impl Agent {
             agent.disk.skip_syncs(false);
             let ending = agent.ailments.lock().ends_with_disk;
             if let Some(ending) = ending.filter(|_| agent.disk.has_failed()) {
+                // A copy may yet be sent what was being written, as it is while a real sync is under way.
+                if !agent.world.scenario.is_gentle && agent.world.dice().chance(0.5) {
+                    agent.world.sleep(agent.world.scenario.disk_time).await;
+                }
                 agent.world.count("faults", "InMidWrite");
                 agent.world.halt(agent.owner.machine, ending);
             }

@@ -21,6 +21,7 @@ pub fn call(caller: Arc<Agent>, node: NodeId, bytes: Bytes) -> BoxFuture<'static
     let (world, from, kind) = (caller.world.clone(), caller.id, kind_of(&request));
     tracing::trace!("n{}>n{} {kind} {}", machine_of(from), machine_of(node), describe(&request));
     world.executor.witness(&bytes);
+    world.count("requests", kind);
     world.tripwires.lock().pass(world.dice(), kind, &[from, node]);
     let answer = move |callee: Arc<Agent>| async move {
         let served = callee.node().await.serve(bytes);

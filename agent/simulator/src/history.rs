@@ -61,16 +61,33 @@ pub struct Reading {
     pub partitions: BTreeMap<ShardId, Scanned>,
 }
 
+#[derive(Default)]
 pub struct History {
     shard_count: usize,
     now: Moment,
+    is_suspended: bool,
     attempts: Vec<Attempt>,
     tables: BTreeMap<TableId, TableHistory>,
 }
 
 impl History {
     pub fn new(shard_count: usize) -> History {
-        History { shard_count, now: Moment::default(), attempts: Vec::new(), tables: BTreeMap::new() }
+        History { shard_count, ..History::default() }
+    }
+
+    /// After a loss beyond the guarantees nothing is promised of the tables that were there, and nothing is checked.
+    pub fn suspend(&mut self) {
+        self.is_suspended = true;
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.is_suspended
+    }
+
+    /// For when every table has been dropped.
+    pub fn begin_afresh(&mut self) {
+        self.is_suspended = false;
+        self.tables.clear();
     }
 
     pub fn moment(&mut self) -> Moment {
@@ -109,7 +126,7 @@ impl History {
 
     pub fn refused(&mut self, attempt: AttemptId) -> Result<(), Violation> {
         self.attempts[attempt].fate = Fate::Refused;
-        if self.attempts[attempt].public_since.is_some() {
+        if self.attempts[attempt].public_since.is_some() && !self.is_suspended {
             broken!(Rule::RefusedWriteSeen, "attempt {attempt} was refused, though a reader had seen it");
         }
         Ok(())
@@ -126,7 +143,7 @@ impl History {
             true => written.windows(2).any(|pair| pair[0].0 == pair[1].0),
             false => self.attempts[*writer].may_have_committed() && written.iter().any(|(key, _)| keys.contains(key)),
         };
-        if !self.tables[&table.id].writes.iter().any(has_key) {
+        if !self.is_suspended && !self.tables[&table.id].writes.iter().any(has_key) {
             broken!(Rule::RefusedWriteSeen, "attempt {attempt} met a key in {} that nobody committed", table.name);
         }
         Ok(())
@@ -134,6 +151,9 @@ impl History {
 
     /// Checks the tables in a catalog that `reader` asked for at `begun`.
     pub fn check_catalog(&mut self, reader: AttemptId, begun: Moment, listed: &[Arc<Table>]) -> Result<(), Violation> {
+        if self.is_suspended {
+            return Ok(());
+        }
         let listed: BTreeSet<_> = listed.iter().map(|table| table.id).collect();
         for (id, TableHistory { name, creator, droppers, .. }) in &self.tables {
             let (created, mut drops) = (&self.attempts[*creator], droppers.iter().map(|&drop| &self.attempts[drop]));
@@ -158,6 +178,9 @@ impl History {
 
     /// Checks what `reader` read under one snapshot, which it asked for at `begun`.
     pub fn check_read(&mut self, reader: AttemptId, begun: Moment, readings: &[Reading]) -> Result<(), Violation> {
+        if self.is_suspended {
+            return Ok(());
+        }
         let all_rows = readings.iter().flat_map(|reading| reading.partitions.values()).map(|scanned| &scanned.rows);
         let runs = all_rows.flat_map(|rows| rows.chunk_by(|one, next| one.writer == next.writer));
         let seen: BTreeSet<_> = runs.map(|run| run[0].writer).collect();

@@ -14,6 +14,7 @@ mod machines;
 mod network;
 mod plant;
 mod raft;
+mod recovery;
 mod rows;
 mod scenario;
 mod simulation;

@@ -17,9 +17,8 @@ use crate::world::World;
 
 const RESEND_INTERVAL: Duration = milliseconds(200);
 
-/// A connection is closed when its far end has been silent for this many checks in a row.
-const SILENT_CHECKS: usize = 4;
-const CHECK_INTERVAL: Duration = milliseconds(600);
+/// How many times a connection's far end is looked for before the connection times out.
+const SILENT_CHECKS: u32 = 4;
 
 #[derive(Default)]
 pub struct Network {
@@ -27,6 +26,10 @@ pub struct Network {
     pub cuts: Vec<(MachineId, MachineId)>,
     /// How often a connection breaks under a request or a reply.
     pub break_chance: f64,
+    /// How often a request or a reply is held up for seconds, while later ones pass.
+    pub hold_chance: f64,
+    /// Added to the usual time for every message, Raft's and the leases' included.
+    pub congestion: Duration,
 }
 
 fn failure(node: NodeId, why: &str) -> Error {
@@ -34,6 +37,12 @@ fn failure(node: NodeId, why: &str) -> Error {
 }
 
 impl World {
+    /// The time for one message.
+    pub fn latency(&self) -> Duration {
+        let congestion = self.network.lock().congestion;
+        self.delay(self.scenario.latency + congestion)
+    }
+
     fn can_pass(&self, from: MachineId, to: MachineId) -> bool {
         !self.network.lock().cuts.contains(&(from, to)) && !self.with_machine(to, |machine| machine.is_off)
     }
@@ -44,7 +53,11 @@ impl World {
 
     /// Carries one message, and says whether it arrived.
     async fn carry(&self, from: MachineId, to: MachineId) -> bool {
-        self.sleep(self.delay(self.scenario.latency)).await;
+        self.sleep(self.latency()).await;
+        let hold_chance = self.network.lock().hold_chance;
+        if self.dice().chance(hold_chance) {
+            self.sleep(self.dice().spread(milliseconds(30), milliseconds(4000))).await;
+        }
         while !self.can_pass(from, to) {
             if self.dice().chance(0.1) {
                 return false;
@@ -74,7 +87,7 @@ impl Agent {
     pub fn send(&self, node: NodeId, receive: impl FnOnce(Arc<Agent>) + Send + 'static) {
         let (world, from, callee) = (self.world.clone(), self.owner.machine, self.world.agent(node));
         let Some(callee) = callee.filter(|_| world.can_pass(from, machine_of(node)) && !world.breaks()) else { return };
-        let arrival = world.sleep(world.delay(world.scenario.latency));
+        let arrival = world.sleep(world.latency());
         callee.clone().spawn_own(async move {
             arrival.await;
             receive(callee);
@@ -106,7 +119,8 @@ impl Agent {
                 Either::Left((Ok(outcome), _)) => outcome,
                 Either::Right(_) => Err(unknown()),
                 Either::Left((Err(_), _)) => {
-                    self.world.sleep(self.world.dice().spread(RESEND_INTERVAL, 4 * CHECK_INTERVAL)).await;
+                    let longest = self.world.scenario.connection_timeout / 2;
+                    self.world.sleep(self.world.dice().spread(milliseconds(20), longest)).await;
                     Err(if connects { unknown() } else { CallError::NeverSent(failure(node, "no connection")) })
                 }
             }
@@ -148,7 +162,7 @@ impl Agent {
         }
         let mut silent_checks = 0;
         while silent_checks < SILENT_CHECKS {
-            self.world.sleep(CHECK_INTERVAL).await;
+            self.world.sleep(self.world.scenario.connection_timeout / SILENT_CHECKS).await;
             let is_heard = self.world.agent(node).is_some_and(|other| self.is_in_touch(&other));
             silent_checks = if is_heard { 0 } else { silent_checks + 1 };
         }

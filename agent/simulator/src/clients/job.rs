@@ -61,7 +61,7 @@ impl Job {
         Job { statements: Vec::from_iter(statements), commits: true, hangs_up_after: None }
     }
 
-    pub fn create_lasting_tables() -> Job {
+    pub fn create_lasting_tables(_: &World) -> Job {
         Job::of(LASTING_TABLES.map(|(table, layout)| Statement::Create { table, layout }))
     }
 
@@ -70,15 +70,19 @@ impl Job {
         Job::of(LASTING_TABLES.map(|(table, _)| Statement::Insert { table, keys: fresh_keys(world, rows) }))
     }
 
-    pub fn read_everything() -> Job {
+    pub fn read_everything(_: &World) -> Job {
         let tables = LASTING_TABLES.into_iter().chain(PASSING_TABLES).map(|(table, _)| table).collect();
         Job::of([Statement::Read { tables, pause: None }])
+    }
+
+    pub fn drop_everything(_: &World) -> Job {
+        Job::of(LASTING_TABLES.into_iter().chain(PASSING_TABLES).map(|(table, _)| Statement::Drop { table }))
     }
 
     pub fn draw(world: &World) -> Job {
         let dice = world.dice();
         let (table, layout) = dice.one_of(PASSING_TABLES);
-        let think = || Statement::Think(dice.spread(Duration::from_micros(100), milliseconds(800)));
+        let think = || Statement::Think(idle_time(world));
         let statements = match dice.below(20) {
             0..10 => vec![insert(world)],
             10..12 => vec![insert(world), insert(world), insert(world)],
@@ -90,6 +94,11 @@ impl Job {
         let hangs_up_after = dice.chance(0.03).then(|| dice.spread(Duration::from_micros(100), milliseconds(50)));
         Job { statements, commits: dice.chance(0.95), hangs_up_after }
     }
+}
+
+/// How long a client leaves its transaction open. Where pauses are bounded, it must not be the cause of one.
+fn idle_time(world: &World) -> Duration {
+    world.dice().spread(Duration::from_micros(100), milliseconds(if world.scenario.is_gentle { 5 } else { 1500 }))
 }
 
 fn fresh_keys(world: &World, count: usize) -> Range<i64> {
@@ -117,5 +126,5 @@ fn read(world: &World) -> Statement {
     let mut tables: Vec<_> = (0..dice.one_of([1, 1, 3])).map(|_| any_table(world).0).collect();
     tables.sort_unstable();
     tables.dedup();
-    Statement::Read { tables, pause: dice.chance(0.2).then(|| dice.spread(milliseconds(1), milliseconds(1000))) }
+    Statement::Read { tables, pause: dice.chance(0.2).then(|| idle_time(world)) }
 }

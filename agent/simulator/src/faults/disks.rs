@@ -1,17 +1,15 @@
-//! Disks that hang, fill, fail, rot and are lost.
+//! Disks that hang, fill, fail and rot.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use gridiron_cluster::MapChange;
-use gridiron_shared::{NodeId, ShardId};
+use gridiron_shared::ShardId;
 use gridiron_store::FileSystem;
 
-use super::cut_all_power;
+use super::losses::can_spare;
 use crate::agent::Agent;
-use crate::machines::{Ending, machine_of};
+use crate::machines::Ending;
 use crate::scenario::milliseconds;
 use crate::verdict::{Rule, Violation, broken};
 use crate::world::World;
@@ -52,50 +50,8 @@ pub async fn fail(victim: &Agent, lasts: Duration) {
     world.boot(machine);
 }
 
-/// Whether the cluster would still have a quorum, and an in-sync copy of every shard, without these nodes.
-fn can_spare(world: &World, lost: &BTreeSet<NodeId>) -> bool {
-    let map = world.map();
-    let rest: BTreeSet<_> =
-        map.members.keys().copied().filter(|node| map.is_up(*node) && !lost.contains(node)).collect();
-    let raft = world.raft.lock();
-    let is_held = map.placements().all(|(_, placement)| placement.holders().any(|holder| rest.contains(&holder)));
-    is_held && raft.is_majority(&rest) && raft.is_idle()
-}
-
-/// Loses one or two machines with their disks, perhaps in a power cut on all. Each comes back empty, or never.
-pub async fn wipe(victim: &Agent, lasts: Duration) -> Result<bool, Violation> {
-    let (world, dice) = (&victim.world, victim.world.dice());
-    let mut lost = BTreeSet::from([victim.id]);
-    lost.extend(dice.pick(world.agents()).map(|second| second.id));
-    if !can_spare(world, &lost) {
-        lost = [victim.id].into();
-    }
-    if !can_spare(world, &lost) {
-        return Ok(false);
-    }
-    tracing::warn!("the disks of {lost:?} are lost");
-    for machine in lost.iter().copied().map(machine_of) {
-        world.halt(machine, Ending::Power);
-        world.wipe(machine);
-        world.with_machine(machine, |machine| machine.is_retired = dice.chance(0.3));
-        world.boot_after(machine, lasts);
-    }
-    if dice.chance(0.3) {
-        cut_all_power(world, lasts).await;
-    }
-    world.sleep(lasts).await;
-    let holds_any = |node: &&NodeId| world.map().placements().any(|(_, placement)| placement.is_held_by(**node));
-    world.demand(|| lost.iter().find(holds_any).map(|node| format!("lost node {node} still holds a shard"))).await?;
-    for node in lost {
-        if dice.chance(0.5) {
-            world.order(MapChange::Remove { node }).await;
-        }
-    }
-    Ok(true)
-}
-
 /// The shard that a file belongs to, or None for one that all of them need.
-fn shard_of_file(path: &str) -> Option<ShardId> {
+pub fn shard_of_file(path: &str) -> Option<ShardId> {
     path.strip_prefix("shards/")?.split(['-', '.']).next()?.parse().ok().map(ShardId)
 }
 

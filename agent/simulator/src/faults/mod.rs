@@ -1,13 +1,19 @@
 //! What goes wrong, and when. Each fault undoes itself, and none goes beyond what the guarantees promise to survive.
 
 mod disks;
+mod kinds;
+mod losses;
+mod network;
 mod operators;
 mod tripwires;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use disks::shard_of_file;
 use futures::future::try_join_all;
+pub use kinds::Fault;
+pub use losses::lose_a_shard;
 use tokio::sync::RwLock;
 pub use tripwires::Tripwires;
 
@@ -17,69 +23,17 @@ use crate::scenario::milliseconds;
 use crate::verdict::{Rule, Violation, broken};
 use crate::world::{PATIENCE, World};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    Kill,
-    PowerCut,
-    PowerCutEverywhere,
-    Pause,
-    Terminate,
-    Election,
-    Isolate,
-    Split,
-    CutLink,
-    CutOneWay,
-    BreakConnections,
-    SlowDisk,
-    FullDisk,
-    FailedDisk,
-    Wipe,
-    Damage,
-    Join,
-    Drain,
-    Remove,
-    SetBackups,
-}
-
-impl Fault {
-    pub const ALL: [Fault; 20] = {
-        use Fault::*;
-        [
-            Kill,
-            PowerCut,
-            PowerCutEverywhere,
-            Pause,
-            Terminate,
-            Election,
-            Isolate,
-            Split,
-            CutLink,
-            CutOneWay,
-            BreakConnections,
-            SlowDisk,
-            FullDisk,
-            FailedDisk,
-            Wipe,
-            Damage,
-            Join,
-            Drain,
-            Remove,
-            SetBackups,
-        ]
-    };
-
-    /// Any other fault might then leave the ruined copy as the only one in sync, which no guarantee covers.
-    fn must_be_alone(self) -> bool {
-        matches!(self, Fault::Wipe | Fault::Damage)
-    }
-}
-
 /// Inflicts the scenario's faults, some at once.
 pub async fn inflict_all(world: &Arc<World>) -> Result<(), Violation> {
     let stage = RwLock::new(());
     let in_a_row = async || {
         for _ in 0..world.scenario.faults_in_a_row {
             let fault = world.scenario.faults[world.dice().below(world.scenario.faults.len())];
+            if world.scenario.is_gentle {
+                world.await_settled().await?;
+                world.quieten_clients().await?;
+                world.set_clients_to_work();
+            }
             if fault.must_be_alone() {
                 let _alone = stage.write().await;
                 world.await_everyone_up().await?;
@@ -101,7 +55,12 @@ async fn strike(world: &Arc<World>, fault: Fault) -> Result<(), Violation> {
     let Some(victim) = suspect.filter(|_| dice.chance(0.8)).or_else(|| dice.pick(world.agents())) else {
         return Ok(());
     };
-    let lasts = if dice.chance(0.5) { dice.spread(milliseconds(2), milliseconds(1000)) } else { long_while(world) };
+    let lasts = match dice.below(20) {
+        0..9 => dice.spread(milliseconds(2), milliseconds(1000)),
+        // Long enough for a failover, and then for a node to give up waiting.
+        9..19 => dice.between(milliseconds(1000), milliseconds(3500)),
+        _ => dice.between(milliseconds(9000), milliseconds(14_000)),
+    };
     tracing::warn!("FAULT {fault:?} at {} for {lasts:?}", victim.name());
     if inflict(world, fault, &victim, lasts).await? {
         world.count("faults", &format!("{fault:?}"));
@@ -110,14 +69,9 @@ async fn strike(world: &Arc<World>, fault: Fault) -> Result<(), Violation> {
     Ok(())
 }
 
-/// Long enough for a failover.
-fn long_while(world: &World) -> Duration {
-    world.dice().between(milliseconds(1000), milliseconds(3500))
-}
-
 /// Returns once the fault is over, and says whether it could be inflicted.
 async fn inflict(world: &Arc<World>, fault: Fault, victim: &Arc<Agent>, lasts: Duration) -> Result<bool, Violation> {
-    let machine = victim.owner.machine;
+    let (dice, machine) = (world.dice(), victim.owner.machine);
     match fault {
         Fault::Kill => crash(world, machine, Ending::Process, lasts).await,
         Fault::PowerCut => crash(world, machine, Ending::Power, lasts).await,
@@ -126,18 +80,27 @@ async fn inflict(world: &Arc<World>, fault: Fault, victim: &Arc<Agent>, lasts: D
         Fault::Terminate => terminate(victim, lasts).await?,
         Fault::Election => victim.campaign(true),
         Fault::Isolate | Fault::Split | Fault::CutLink | Fault::CutOneWay => {
-            return Ok(cut(world, links_to_cut(world, fault, machine), lasts).await);
+            return Ok(network::cut(world, fault, machine, lasts).await);
         }
         Fault::BreakConnections => {
-            world.network.lock().break_chance = world.dice().one_of([0.01, 0.05, 0.2]);
-            world.clients.stir();
+            network::spoil(world, |network| &mut network.break_chance, dice.one_of([0.01, 0.05, 0.2]), lasts).await;
+        }
+        Fault::HoldMessages => {
+            network::spoil(world, |network| &mut network.hold_chance, dice.one_of([0.02, 0.1, 0.3]), lasts).await;
+        }
+        Fault::Congestion => {
+            let delay = dice.between(milliseconds(10), milliseconds(70));
+            network::spoil(world, |network| &mut network.congestion, delay, lasts).await;
+        }
+        Fault::LateMap => {
+            victim.ailments.lock().map_lags_until = world.now() + lasts;
             world.sleep(lasts).await;
-            world.network.lock().break_chance = 0.0;
         }
         Fault::SlowDisk => disks::hang(victim, lasts).await,
         Fault::FullDisk => disks::fill(victim, lasts).await,
         Fault::FailedDisk => disks::fail(victim, lasts).await,
-        Fault::Wipe => return disks::wipe(victim, lasts).await,
+        Fault::Wipe => return losses::wipe(victim, lasts).await,
+        Fault::Disaster => return Ok(losses::disaster(victim, lasts).await),
         Fault::Damage => return disks::damage(victim, lasts).await,
         Fault::Join => return Ok(operators::join(world).await),
         Fault::Drain => return Ok(operators::drain(victim, lasts).await),
@@ -162,7 +125,7 @@ async fn crash(world: &Arc<World>, machine: MachineId, ending: Ending, mut down_
         world.halt(machine, ending);
         world.sleep(down_for).await;
         world.boot(machine);
-        if dice.chance(0.8) {
+        if world.scenario.is_gentle || dice.chance(0.8) {
             return;
         }
         (in_mid_write, down_for) = (true, down_for / 4);
@@ -203,31 +166,4 @@ async fn terminate(victim: &Arc<Agent>, down_for: Duration) -> Result<(), Violat
     world.sleep(down_for).await;
     world.boot(victim.owner.machine);
     Ok(())
-}
-
-fn links_to_cut(world: &World, fault: Fault, victim: MachineId) -> Vec<(MachineId, MachineId)> {
-    let (dice, machines) = (world.dice(), Vec::from_iter(world.machines.lock().keys().copied()));
-    let joins_victim = |machine: &MachineId| *machine == victim || fault == Fault::Split && dice.chance(0.4);
-    let (near, mut far): (Vec<_>, Vec<_>) = machines.into_iter().partition(joins_victim);
-    if fault == Fault::CutLink || fault == Fault::CutOneWay && dice.chance(0.5) {
-        far = Vec::from_iter(dice.pick(far));
-    }
-    let outward = near.iter().flat_map(|&one| far.iter().map(move |&other| (one, other)));
-    let inward = outward.clone().map(|(one, other)| (other, one));
-    match fault {
-        Fault::CutOneWay if dice.chance(0.5) => outward.collect(),
-        Fault::CutOneWay => inward.collect(),
-        _ => outward.chain(inward).collect(),
-    }
-}
-
-async fn cut(world: &World, links: Vec<(MachineId, MachineId)>, lasts: Duration) -> bool {
-    tracing::warn!("nothing passes along {links:?}");
-    world.network.lock().cuts.extend(&links);
-    world.sleep(lasts).await;
-    let cuts = &mut world.network.lock().cuts;
-    for link in &links {
-        cuts.iter().position(|cut| cut == link).map(|place| cuts.remove(place));
-    }
-    !links.is_empty()
 }

@@ -16,9 +16,6 @@ use crate::agent::{Agent, Standing};
 use crate::scenario::milliseconds;
 use crate::world::World;
 
-/// An agent stands for election after from one to two of these without a leader, and votes after one.
-const ELECTION_TIMEOUT: Duration = milliseconds(300);
-
 const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(5);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = milliseconds(30);
@@ -27,13 +24,14 @@ pub struct Follower {
     /// The latest that it knows of.
     pub(super) term: Option<Term>,
     heard_at: Duration,
+    /// How long it goes without a leader before it stands for election.
     patience: Duration,
     is_applying: bool,
 }
 
 impl Follower {
     pub fn new(world: &World) -> Follower {
-        let patience = world.dice().between(ELECTION_TIMEOUT, 2 * ELECTION_TIMEOUT);
+        let patience = world.scenario.election_timeout + world.dice().between(Duration::ZERO, milliseconds(200));
         Follower { term: None, heard_at: world.now(), patience, is_applying: false }
     }
 }
@@ -119,7 +117,8 @@ impl Agent {
         let Standing { map, follower, .. } = &mut *self.standing.lock();
         if map.epoch < committed && self.id != term.leader && !std::mem::replace(&mut follower.is_applying, true) {
             let (agent, world) = (self.shared(), &self.world);
-            let wait = world.sleep(world.delay(world.scenario.latency) + world.delay(world.scenario.disk_time));
+            let lag = self.ailments.lock().map_lags_until.saturating_sub(world.now());
+            let wait = world.sleep(lag + world.latency() + world.delay(world.scenario.disk_time));
             self.spawn_own(async move {
                 wait.await;
                 agent.standing.lock().follower.is_applying = false;
@@ -168,7 +167,7 @@ impl Agent {
     /// Takes office if a majority would vote for this agent. Unless `is_forced`, none does while it has a leader.
     pub fn campaign(&self, is_forced: bool) {
         let mut supporters = self.agents_in_touch();
-        supporters.retain(|other| is_forced || other.has_missed_leader_for(ELECTION_TIMEOUT));
+        supporters.retain(|other| is_forced || other.has_missed_leader_for(self.world.scenario.election_timeout / 2));
         let votes: BTreeSet<_> = supporters.iter().map(|supporter| supporter.id).collect();
         let term = {
             let raft = &mut *self.world.raft.lock();

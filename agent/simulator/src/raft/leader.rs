@@ -161,7 +161,7 @@ impl Agent {
     /// Goes to the voters and back. If a majority follows this leader, it has then applied all that is committed.
     async fn round(&self, term: Term) -> bool {
         let world = &self.world;
-        world.sleep(world.delay(world.scenario.latency)).await;
+        world.sleep(world.latency()).await;
         let in_touch = self.agents_in_touch();
         let terms = in_touch.iter().filter_map(|agent| agent.standing.lock().follower.term);
         if let Some(later) = terms.filter(|known| known.number > term.number).max_by_key(|known| known.number) {
@@ -179,7 +179,7 @@ impl Agent {
         world.commit_entries(term);
         let committed = world.map().epoch;
         in_touch.iter().for_each(|agent| agent.hear_leader(term, committed));
-        world.sleep(world.delay(world.scenario.latency)).await;
+        world.sleep(world.latency()).await;
         if self.applied() < committed {
             self.apply(committed);
         }

@@ -76,17 +76,27 @@ impl Raft {
         self.uncommitted.is_empty()
     }
 
-    /// Goes back to `epoch`, and on from there as if every member but `survivor` had been lost.
-    pub fn leave_only(&mut self, survivor: NodeId, epoch: Epoch) -> Result<()> {
+    /// Forgets the maps after `epoch`, which no agent that will run again may have applied.
+    pub fn rewind(&mut self, epoch: Epoch) {
         self.maps.truncate(epoch.0 as usize);
+    }
+
+    /// Makes a new quorum of these members, and calls the others down. No agent may take another step in its run.
+    pub fn rebuild(&mut self, survivors: &BTreeSet<NodeId>) {
         self.uncommitted.clear();
-        self.voters = [survivor].into();
         let mut map = ClusterMap::clone(&self.latest());
-        let others = map.members.iter().filter(|(node, _)| **node != survivor);
+        let others = map.members.iter().filter(|(node, _)| !survivors.contains(node));
         let runs = others.map(|(node, member)| (*node, member.started)).collect();
-        map.apply(&MapChange::Down { runs })?;
-        self.maps.extend((map.epoch > epoch).then(|| Arc::new(map)));
-        Ok(())
+        map.apply(&MapChange::Down { runs }).expect("any member can be called down");
+        self.voters = survivors.clone();
+        if map.epoch > self.latest().epoch {
+            self.publish(map);
+        }
+    }
+
+    /// Whether a node has been anything but up, from `epoch` on.
+    pub fn has_been_away(&self, node: NodeId, epoch: Epoch) -> bool {
+        self.maps.iter().rev().take_while(|map| map.epoch >= epoch).any(|map| !map.is_up(node))
     }
 
     /// A member loses its vote no later than its place, since it exits when it learns of that.
@@ -149,6 +159,9 @@ impl World {
 
     fn note_change(&self, before: &ClusterMap, command: &Command, after: &ClusterMap) {
         let change = if let Command::Change(change) = command { Some(change) } else { None };
+        if after.has_long_leases && !before.has_long_leases {
+            self.count("events", "LongLeases");
+        }
         for event in events::between(before, change, after) {
             let kind = format!("{:?}", event.kind);
             self.count("events", &kind);
