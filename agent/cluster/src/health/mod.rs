@@ -160,7 +160,8 @@ impl Assessment<'_> {
         let margin =
             |voters: &BTreeSet<NodeId>| voters.intersection(&self.live).count().saturating_sub(voters.len() / 2 + 1);
         let by_quorum = self.sight.voters.iter().map(margin).min().unwrap_or(0);
-        let reason = match (self.live.len(), by_copies) {
+        let expected = self.map.members.values().filter(|member| !member.replaced).count();
+        let reason = match (expected, by_copies) {
             (1, _) => "there are no backups on other nodes, since only one node is up".to_owned(),
             (_, 0) if self.map.backups == 0 => "there are no backups, so each shard has one copy".to_owned(),
             (2, _) => "two nodes alone cannot fail over, since a quorum takes a third, which may be a spare".to_owned(),

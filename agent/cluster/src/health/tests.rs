@@ -43,6 +43,7 @@ fn the_quorum_limits_the_failures_as_the_copies_do() {
     let two =
         "healthy | 0: two nodes alone cannot fail over, since a quorum takes a third, which may be a spare | settled";
     check(&founded(2, 6), &sight(&[1, 2], &[1]), two);
+    assert_eq!(Health::assess(&map, &sight(&[1, 2], &[1, 2, 3])).limited_by, "one more would leave no quorum");
 }
 
 #[test]
