@@ -100,7 +100,8 @@ impl Node {
             self.clone().handle(request).await
         };
         let reply = reply.await.map_err(|mut error| {
-            if error.state == SqlState::CANNOT_CONNECT_NOW && !self.state().has_lease {
+            let is_cut_off = error.state == SqlState::CANNOT_CONNECT_NOW && !self.state().has_lease;
+            if is_cut_off || (error.state == SqlState::IO_ERROR && self.store.failure().is_some()) {
                 // The caller's cluster is about to replace this node, so another try may well succeed.
                 error.state = SqlState::CONNECTION_FAILURE;
             }

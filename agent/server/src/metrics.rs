@@ -38,6 +38,7 @@ pub fn render(node: &Node, membership: &Membership) -> Result<String, fmt::Error
             partitions.iter().map(|partition| partition.rows).sum(),
         ),
         ("data_bytes", "The size of those rows", partitions.iter().map(|partition| partition.bytes).sum()),
+        ("backlog_bytes", "Entries held in memory because some copy lacks them", node.backlog_bytes() as u64),
         ("memory_bytes", "Resident memory, mapped arenas included", load.memory_bytes),
         ("disk_bytes", "The size of the data directory", load.disk_bytes),
     ];

@@ -45,6 +45,14 @@ impl Store {
         Some(self.kept(shard).outbox.lock().as_ref()?.back()?.mark.index)
     }
 
+    /// The size of the entries that are kept for copies, over all shards.
+    pub fn backlog_bytes(&self) -> usize {
+        self.all_kept()
+            .iter()
+            .map(|kept| kept.outbox.lock().iter().flatten().map(Entry::size_bytes).sum::<usize>())
+            .sum()
+    }
+
     /// Lets go of the entries up to `index`, which every copy has.
     pub fn delivered(&self, shard: ShardId, index: u64) {
         if let Some(outbox) = &mut *self.kept(shard).outbox.lock() {
@@ -53,12 +61,8 @@ impl Store {
     }
 
     /// Stops keeping entries, since no copy follows.
-    pub fn unfollow(&self, shard: ShardId, reign: Epoch) {
-        let kept = self.kept(shard);
-        let mut state = kept.state.lock();
-        if state.led(reign).is_some() {
-            *kept.outbox.lock() = None;
-        }
+    pub fn unfollow(&self, shard: ShardId) {
+        *self.kept(shard).outbox.lock() = None;
     }
 
     /// Logs those of the entries that continue their copies' histories, and returns once all that the marks say is
@@ -81,7 +85,9 @@ impl Store {
         for (Shipment { shard, reign, entries }, state) in shipments.iter_mut().zip(&mut states) {
             let mut mark = state.submit_to(*shard, *reign).ok().and(state.mark);
             entries.retain(|entry| {
-                let is_next = entry.shard == *shard && mark.is_some_and(|mark| entry.follows(mark));
+                // Asked again under the lock, since a sweep may have come between.
+                let is_whole = entry.arenas.iter().all(|arena| state.expected.contains(arena));
+                let is_next = entry.shard == *shard && is_whole && mark.is_some_and(|mark| entry.follows(mark));
                 mark = if is_next { Some(entry.mark) } else { mark };
                 is_next
             });

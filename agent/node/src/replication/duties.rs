@@ -63,8 +63,12 @@ impl Node {
     fn count_tick(&self) {
         let roles = &mut self.state().roles;
         for (shard, epoch) in roles.reigns().map(|(shard, reign)| (shard, reign.epoch)).collect::<Vec<_>>() {
-            let last = self.store.last_to_ship(shard).unwrap_or(0);
-            roles.reign_mut(shard, epoch).into_iter().for_each(|reign| reign.tick(last));
+            let Some(reign) = roles.reign_mut(shard, epoch) else { continue };
+            reign.tick(self.store.last_to_ship(shard).unwrap_or(0));
+            // Under the lock, so that no copy is admitted meanwhile.
+            if reign.followers().next().is_none() {
+                self.store.unfollow(shard);
+            }
         }
     }
 

@@ -35,6 +35,11 @@ impl Node {
         }
     }
 
+    /// The size of the entries that this node holds in memory because some copy lacks them.
+    pub fn backlog_bytes(&self) -> usize {
+        self.store.backlog_bytes()
+    }
+
     /// Says that these shards have new entries.
     pub(crate) fn wake_links(&self, shards: impl Iterator<Item = ShardId>) {
         let mut shards = shards.peekable();

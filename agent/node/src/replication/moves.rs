@@ -85,13 +85,7 @@ impl Node {
         let epoch = self.map().placement(shard).ok_or_else(|| moved(shard))?.epoch;
         self.with_reign(shard, reign, |reign| reign.admit(node))?;
         let added = self.bring_in(follower, epoch).await;
-        let is_alone = self.with_reign(shard, reign, |reign| {
-            reign.dismiss(node);
-            reign.followers().next().is_none()
-        });
-        if is_alone == Ok(true) {
-            self.store.unfollow(shard, reign);
-        }
+        self.with_reign(shard, reign, |reign| reign.dismiss(node))?;
         added
     }
 

@@ -36,9 +36,7 @@ impl Model {
             0 => return store.checkpoint(),
             1 => return store.maintain(at(self.number)),
             2 => {
-                return store
-                    .export(SHARDS[1], store.reigns()[&SHARDS[1]])
-                    .map(|_| store.unfollow(SHARDS[1], store.reigns()[&SHARDS[1]]));
+                return store.export(SHARDS[1], store.reigns()[&SHARDS[1]]).map(|_| store.unfollow(SHARDS[1]));
             }
             _ => self.number += 1,
         }
