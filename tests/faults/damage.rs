@@ -42,12 +42,14 @@ async fn wait_until_repaired(path: &Path, bytes: &[u8]) {
     .await;
 }
 
-async fn wait_for_events(cluster: &Cluster, node: usize) {
+/// Waits for a `damaged` event about the node, and a later one of the kind `remedy`.
+async fn wait_for_events(cluster: &Cluster, node: usize, remedy: &str) {
     let name = &cluster.agents[node].name;
-    let kinds = format!(
-        "SELECT DISTINCT kind FROM gridiron.events WHERE node = '{name}' AND kind IN ('damaged', 'repaired') ORDER BY 1"
+    let sql = format!(
+        "SELECT min(number) FILTER (WHERE kind = 'damaged') < max(number) FILTER (WHERE kind = '{remedy}')
+         FROM gridiron.events WHERE node = '{name}'"
     );
-    cluster.connect(node).await.wait_for_rows(&kinds, &["damaged", "repaired"]).await;
+    cluster.connect(node).await.wait_for_rows(&sql, &["t"]).await;
 }
 
 /// Restarts everything and takes the shard's other copy away, so that only the files of `node` can give its rows.
@@ -70,7 +72,7 @@ async fn a_read_that_finds_a_damaged_arena_gets_the_right_rows_and_has_it_repair
     for (path, bytes) in damaged {
         wait_until_repaired(&path, &bytes).await;
     }
-    wait_for_events(&cluster, primary).await;
+    wait_for_events(&cluster, primary, "repaired").await;
 }
 
 #[tokio::test]
@@ -130,7 +132,7 @@ async fn refill_primary_then_backup(spoil: fn(&Agent, u16)) {
         spoil(&cluster.agents[node], placement.shard);
         cluster.start_all().await;
         load.check_everything(&cluster).await;
-        wait_for_events(&cluster, node).await;
+        wait_for_events(&cluster, node, "copy_added").await;
         check_files_of(node, &mut cluster, &load, &placement).await;
     }
 }

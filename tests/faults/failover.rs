@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::{Fault, NEVER, start_with_rows};
 use crate::harness::{Client, Cluster, eventually};
-use crate::workload::{Method, Protocol, Shape, TABLES};
+use crate::workload::{LARGE_ROWS, Method, Protocol, Shape, TABLES};
 
 #[tokio::test]
 async fn a_killed_follower_and_a_killed_leader_cost_no_error_and_no_row() {
@@ -35,7 +35,15 @@ async fn fail_follower_then_leader(fault: Fault) {
             load.progress(&[0, 1, 2]).await;
             let victim = if is_leader { cluster.leader().await } else { cluster.follower().await };
             let survivors = cluster.all_but(&[victim]);
-            fault.inflict(&mut cluster.agents[victim]).await;
+            let method = if is_leader { Method::Copy } else { Method::Select };
+            let bulk = load.try_write(survivors[0], Shape { table: "partitioned", method, rows: LARGE_ROWS });
+            let arenas = cluster.agents[victim].files("shards", "arena");
+            let strike_amid_the_bulk = async {
+                let is_under_way = || cluster.agents[victim].files("shards", "arena") != arenas;
+                eventually("a new arena", async || is_under_way().then_some(()).ok_or(String::new())).await;
+                fault.inflict(&mut cluster.agents[victim]).await;
+            };
+            tokio::join!(bulk, strike_amid_the_bulk);
             load.progress(&survivors).await;
             assert!(cluster.placements(survivors[0]).await.iter().all(|placement| !placement.is_on(victim)));
 
@@ -127,7 +135,7 @@ async fn each_step_of_a_failover_and_of_a_move_is_an_event() {
     let failover = [("down", &*name), ("promoted", &heir), ("serving", &heir)];
     wait_for_steps(&observer, &steps, &failover).await;
     cluster.start_all().await;
-    let way_back = [("started", &*name), ("copying", &name), ("copy_added", &name), ("handed_over", &name)];
+    let way_back = [("started", &*name), ("copying", &heir), ("copy_added", &name), ("handed_over", &name)];
     for client in cluster.connect_to_each().await {
         wait_for_steps(&client, &steps, &[&failover[..], &way_back, &[("serving", &name)]].concat()).await;
     }

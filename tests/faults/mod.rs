@@ -1,6 +1,7 @@
 //! Agents that are killed, paused, cut off, wiped, damaged, added and drained while clients use them.
 
 mod backups;
+mod checker;
 mod damage;
 mod endurance;
 mod failover;

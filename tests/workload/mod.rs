@@ -131,6 +131,14 @@ impl Workload {
         outcome.unwrap_or_else(|error| panic!("writing to {table}: {}", describe_error(&error)))
     }
 
+    /// Writes one statement through a node, beside the clients and with its error kept as theirs are.
+    pub async fn try_write(&self, node: usize, shape: Shape) {
+        let attempt = async { self.ledger.write(&Client::connect(&self.urls[node]).await?, shape).await };
+        if let Err(error) = attempt.await {
+            self.note_failure(node, Job::Write(shape), &error);
+        }
+    }
+
     pub async fn write_to_each_table(&self, client: &Client, rows: u64) {
         for table in TABLES {
             self.write(client, table, rows).await;
