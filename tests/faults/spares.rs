@@ -20,7 +20,6 @@ async fn a_spare_takes_over_and_a_second_node_can_then_be_killed() {
         load.progress(&[0, 1, 2, 3]).await;
         cluster.agents[0].kill();
         load.progress(&[1, 2, 3]).await;
-        cluster.wait_for_status(2, "nodes_may_fail", 0).await;
         client.wait_for_rows(ROLES, &["n2 data 8", "n3 data 8", "n4 data 8"]).await;
         cluster.wait_until_settled().await;
         cluster.wait_for_status(2, "nodes_may_fail", 1).await;

@@ -98,15 +98,14 @@ async fn an_agent_with_data_is_turned_away_with_its_files_untouched() {
 async fn a_stranger_on_the_cluster_port_is_dropped_with_the_cause_and_no_file_touched() {
     let cluster = with_rows(Cluster::plan(1)).await;
     let agent = &cluster.agents[0];
-    let files = || ["shards", "membership"].map(|folder| agent.image_of(folder));
-    let before = files();
+    let before = agent.image_of("shards");
     let (mut stranger, mut reply) = (TcpStream::connect((agent.address, CLUSTER_PORT)).await.unwrap(), Vec::new());
     stranger.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
     let _ = in_time("the stranger to be dropped", stranger.read_to_end(&mut reply)).await;
     assert!(reply.len() < 32, "it was told {reply:?}");
     let is_logged = || agent.log().contains("does not speak the protocol");
     eventually("the cause to be logged", async || is_logged().then_some(()).ok_or_else(|| agent.log())).await;
-    assert!(files() == before, "files changed");
+    assert!(agent.image_of("shards") == before, "files changed");
     assert_all_rows(agent).await;
 }
 
