@@ -24,3 +24,6 @@ pub const UPKEEP_TICK: Duration = Duration::from_millis(200);
 
 /// While clients are active, a node that copies a shard rests this many times as long as it works.
 pub const REST_FOR_CLIENTS: u32 = 4;
+
+/// How many shards a node copies at once while it has no clients, so that one is sent while another is synced.
+pub const COPIES_AT_ONCE: usize = 4;

@@ -6,6 +6,7 @@ mod duties;
 mod following;
 mod links;
 mod moves;
+mod pace;
 mod turning;
 
 pub(crate) use turning::Former;

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::stream::{FuturesUnordered, StreamExt};
 use gridiron_cluster::events::EventKind;
 use gridiron_cluster::map::name_shards;
 use gridiron_cluster::replication::Door;
@@ -16,7 +16,8 @@ use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState};
 use gridiron_store::moved;
 
 use super::duties::Follower;
-use crate::limits::{DRAIN, PATIENCE, REST_FOR_CLIENTS, RETRY, UPKEEP_TICK};
+use super::pace::Pace;
+use crate::limits::{DRAIN, PATIENCE, RETRY, UPKEEP_TICK};
 use crate::messages::Parcel;
 use crate::node::Node;
 
@@ -30,57 +31,95 @@ fn too_slow(what: &str) -> Error {
     Error::new(SqlState::SERIALIZATION_FAILURE, format!("{what} took too long"))
 }
 
+/// A shard's next step, and the epoch of the placement that calls for it.
+#[derive(Clone, Copy)]
+struct Due {
+    follower: Follower,
+    step: Step,
+    epoch: Epoch,
+}
+
+/// Which of the `due` steps to begin. Copies come before any handover, since they are what keeps data safe. Handovers
+/// go one at a time, since two transactions could each hold up one closed shard while waiting for the other.
+fn choose(due: &[Due], under_way: &BTreeMap<ShardId, Step>, most_copies: usize) -> Option<Due> {
+    let is_copy = |step: &Step| matches!(step, Step::Copy(_));
+    let copies = under_way.values().filter(|step| is_copy(step)).count();
+    let may_hand_over =
+        !due.iter().any(|due| is_copy(&due.step)) && under_way.values().all(|step| matches!(step, Step::Drop(_)));
+    due.iter().copied().find(|due| match due.step {
+        Step::Copy(_) => copies < most_copies,
+        Step::HandOver(_) => may_hand_over,
+        Step::Drop(_) => true,
+    })
+}
+
 impl Node {
-    /// Takes one step at a time for the shards that are `mine`: all copies before any handover, since copies are what
-    /// keeps data safe.
+    /// Takes the steps of the shards that are `mine`, one at a time for each shard.
     pub(crate) async fn move_shards(self: &Arc<Self>, mine: fn(ShardId) -> bool) {
         let (mut resting, mut last_failure) = (BTreeMap::<ShardId, Duration>::new(), None);
+        let pace = &Pace::default();
+        let (mut running, mut under_way) = (FuturesUnordered::new(), BTreeMap::new());
         loop {
             let changed = self.cluster_changed.notified();
             resting.retain(|_, until| self.host.now() < *until);
-            let Some((follower, step)) = self.next_step(|shard| mine(shard) && !resting.contains_key(&shard)) else {
-                self.within(if resting.is_empty() { PATIENCE } else { UPKEEP_TICK }, changed).await;
+            let due =
+                self.due_steps(|shard| mine(shard) && !resting.contains_key(&shard) && !under_way.contains_key(&shard));
+            if let Some(due) = choose(&due, &under_way, pace.most_copies()) {
+                under_way.insert(due.follower.shard, due.step);
+                running.push(async move { (due, self.take_step(due, pace).await) });
                 continue;
+            }
+            let (Due { follower: Follower { shard, node, .. }, epoch, .. }, result) = tokio::select! {
+                biased;
+                Some(ended) = running.next() => ended,
+                _ = self.within(if resting.is_empty() { PATIENCE } else { UPKEEP_TICK }, changed) => {
+                    if running.is_empty() {
+                        pace.begin_afresh(self);
+                    }
+                    continue;
+                }
             };
-            let (Follower { shard, node, .. }, before) = (follower, self.map());
-            let Some(epoch) = before.placement(shard).map(|placement| placement.epoch) else { continue };
-            let result = match step {
-                _ if before.next_step(shard) != Some(step) => continue,
-                Step::Copy(_) => self.add_copy(follower).await,
-                Step::HandOver(_) => self.hand_over(follower, epoch).await,
-                Step::Drop(_) => self.host.propose(MapChange::DropCopy { shard, epoch, node }).await,
-            };
+            under_way.remove(&shard);
             if let Err(error) = result {
+                let map = self.map();
                 let is_routine = [SqlState::SERIALIZATION_FAILURE, SqlState::CONNECTION_FAILURE].contains(&error.state);
                 if !is_routine && last_failure.replace(error.state) != Some(error.state) {
-                    tracing::warn!(%error, "could not move shard {shard} to node {}; trying again", before.name_of(node));
+                    tracing::warn!(%error, "could not move shard {shard} to node {}; trying again", map.name_of(node));
                 }
-                let has_changed = self.map().placement(shard).is_some_and(|placement| placement.epoch != epoch);
+                let has_changed = map.placement(shard).is_some_and(|placement| placement.epoch != epoch);
                 resting.insert(shard, self.host.now() + if has_changed && is_routine { RETRY } else { SETBACK });
             }
         }
     }
 
-    fn next_step(&self, is_wanted: impl Fn(ShardId) -> bool) -> Option<(Follower, Step)> {
+    fn due_steps(&self, is_wanted: impl Fn(ShardId) -> bool) -> Vec<Due> {
         let state = self.state();
         let map = state.roles.map();
         let led = state.roles.reigns().filter(|(shard, reign)| reign.is_established() && is_wanted(*shard));
         let steps = led.filter(|_| !state.is_leaving && map.is_up(self.id())).filter_map(|(shard, reign)| {
-            let step = map.next_step(shard)?;
+            let (step, epoch) = (map.next_step(shard)?, map.placement(shard)?.epoch);
             let (Step::Copy(node) | Step::HandOver(node) | Step::Drop(node)) = step;
-            Some((Follower { shard, reign: reign.epoch, node }, step))
+            Some(Due { follower: Follower { shard, reign: reign.epoch, node }, step, epoch })
         });
-        steps.min_by_key(|(_, step)| !matches!(step, Step::Copy(_)))
+        steps.collect()
+    }
+
+    async fn take_step(self: &Arc<Self>, Due { follower, step, epoch }: Due, pace: &Pace) -> Result<()> {
+        match step {
+            Step::Copy(_) => self.add_copy(follower, pace).await,
+            Step::HandOver(_) => self.hand_over(follower, epoch).await,
+            Step::Drop(node) => self.host.propose(MapChange::DropCopy { shard: follower.shard, epoch, node }).await,
+        }
     }
 
     /// Brings a new or stale copy into the in-sync set, while the shard goes on serving.
-    async fn add_copy(self: &Arc<Self>, follower: Follower) -> Result<()> {
+    async fn add_copy(self: &Arc<Self>, follower: Follower, pace: &Pace) -> Result<()> {
         let Follower { shard, reign, node } = follower;
         let what = format!("is copying {} to {}", name_shards(&[shard]), self.map().name_of(node));
         // Asked first, so that a node which cannot take the copy does not fill the events with attempts.
         self.send(follower, Parcel::Arenas(BTreeSet::new())).await?;
         self.report(EventKind::Copying, Some(shard), what);
-        self.send_arenas(follower).await?;
+        self.send_arenas(follower, pace).await?;
         // Read before the image is sent: if the node restarts, or leaves the plan, it may lose what it has been sent.
         let epoch = self.map().placement(shard).ok_or_else(|| moved(shard))?.epoch;
         self.with_reign(shard, reign, |reign| reign.admit(node))?;
@@ -90,19 +129,15 @@ impl Node {
     }
 
     /// Sends the arenas one by one. The copy fetches only those that it lacks.
-    async fn send_arenas(self: &Arc<Self>, follower: Follower) -> Result<()> {
+    async fn send_arenas(self: &Arc<Self>, follower: Follower, pace: &Pace) -> Result<()> {
         let (Follower { shard, reign, .. }, mut sent) = (follower, BTreeSet::new());
         for _ in 0..ARENA_ROUNDS {
             let unsent = &self.blocking(move |node| node.store.arenas(shard, reign)).await? - &sent;
             for &arena in &unsent {
-                let (began, activity) = (self.host.now(), self.activity.load(Ordering::Relaxed));
-                match self.send(follower, Parcel::Arenas([arena].into())).await {
+                match pace.keep(self, self.send(follower, Parcel::Arenas([arena].into()))).await {
                     // A checkpoint has merged it into another.
                     Err(error) if error.state == SqlState::UNDEFINED_OBJECT => {}
                     sent => sent?,
-                }
-                if self.activity.load(Ordering::Relaxed) != activity || self.state().ledger.is_in_use() {
-                    self.host.sleep(PATIENCE.min((self.host.now() - began) * REST_FOR_CLIENTS)).await;
                 }
             }
             sent.extend(unsent);
@@ -167,5 +202,30 @@ impl Node {
                 self.host.sleep(UPKEEP_TICK).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gridiron_shared::NodeId;
+
+    use super::*;
+
+    #[test]
+    fn copies_overlap_up_to_a_limit_and_a_handover_waits_for_them_and_for_other_handovers() {
+        let node = NodeId::default();
+        let (copy, hand_over, drop) = (Step::Copy(node), Step::HandOver(node), Step::Drop(node));
+        let chosen = |due: &[Step], under_way: &[Step]| {
+            let follower = Follower { shard: ShardId(9), reign: Epoch(1), node };
+            let due: Vec<_> = due.iter().map(|&step| Due { follower, step, epoch: Epoch(1) }).collect();
+            choose(&due, &(0..).map(ShardId).zip(under_way.iter().copied()).collect(), 2).map(|due| due.step)
+        };
+        assert_eq!(chosen(&[hand_over, copy], &[]), Some(copy));
+        assert_eq!(chosen(&[copy], &[copy, drop]), Some(copy));
+        assert_eq!(chosen(&[copy, hand_over], &[copy, copy]), None);
+        assert_eq!(chosen(&[hand_over], &[copy]), None);
+        assert_eq!(chosen(&[hand_over], &[hand_over]), None);
+        assert_eq!(chosen(&[hand_over], &[drop]), Some(hand_over));
+        assert_eq!(chosen(&[drop], &[copy, copy, hand_over]), Some(drop));
     }
 }
