@@ -8,6 +8,7 @@ mod statement;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -86,6 +87,12 @@ impl Failure {
     /// A failover may cost an open transaction, and nothing else.
     fn is_of_an_open_transaction(&self) -> bool {
         matches!(self.job, Job::Write(Shape { method: Method::Transaction, .. })) && self.sqlstate == "40001"
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} through n{} at {}", self.job, self.node + 1, self.description)
     }
 }
 
@@ -179,7 +186,7 @@ impl Workload {
     pub fn assert_no_errors(&self, nodes: &[usize]) {
         let errors: Vec<String> = (self.failures.take().iter())
             .filter(|failure| nodes.contains(&failure.node) && !failure.is_of_an_open_transaction())
-            .map(|Failure { node, job, description, .. }| format!("n{}: {job:?}: {description}", node + 1))
+            .map(Failure::to_string)
             .collect();
         assert!(errors.is_empty(), "clients saw {} errors: {:#?}", errors.len(), &errors[..errors.len().min(9)]);
     }
@@ -201,10 +208,13 @@ impl Workload {
     pub fn report(&self) -> String {
         let acknowledged: Vec<_> = TABLES.iter().flat_map(|table| self.ledger.statements(table, true)).collect();
         let rows: u64 = acknowledged.iter().map(|statement| statement.shape.rows).sum();
-        let (failures, mut errors) = (self.failures.borrow(), BTreeMap::<&str, u64>::new());
-        failures.iter().for_each(|failure| *errors.entry(&failure.sqlstate).or_default() += 1);
         let (statements, checks) = (acknowledged.len(), self.checks.get());
-        format!("acknowledged: {rows} rows in {statements} statements\nchecks passed: {checks}\nerrors: {errors:?}")
+        let mut lines = vec![format!("acknowledged: {rows} rows in {statements} statements\nchecks passed: {checks}")];
+        let (failures, mut by_sqlstate) = (self.failures.borrow(), BTreeMap::<&str, Vec<&Failure>>::new());
+        failures.iter().for_each(|failure| by_sqlstate.entry(&failure.sqlstate).or_default().push(failure));
+        lines.push(format!("errors: {}", failures.len()));
+        lines.extend(by_sqlstate.iter().map(|(code, all)| format!("  {code}: {}, as in {}", all.len(), all[0])));
+        lines.join("\n")
     }
 
     async fn run_connection(&self, node: usize, list: usize) {
