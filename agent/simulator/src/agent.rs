@@ -46,6 +46,13 @@ pub struct Ailments {
     pub skips_syncs: bool,
 }
 
+/// How many times longer than usual things take for one agent. An uneven cluster has far wider windows for races.
+pub struct Pace {
+    pub disk: u32,
+    pub map: u32,
+    pub requests: u32,
+}
+
 pub struct Agent {
     me: Weak<Agent>,
     pub world: Arc<World>,
@@ -53,6 +60,7 @@ pub struct Agent {
     pub id: NodeId,
     pub member: Member,
     pub disk: Arc<SimulatedDisk>,
+    pub pace: Pace,
     clock_start: Duration,
     clock_rate_per_thousand: u64,
     pub standing: Mutex<Standing>,
@@ -70,6 +78,7 @@ impl Agent {
         // It may have applied changes that it had not yet saved.
         let saved = Epoch(machine.applied.0.saturating_sub(dice.one_of([0, 0, 1, 4])));
         let (map, follower) = (world.raft.lock().map_at(saved), Follower::new(world));
+        let pace = || if dice.chance(world.scenario.slowness_chance) { dice.one_of([3, 6, 12]) } else { 1 };
         Arc::new_cyclic(|me| Agent {
             me: me.clone(),
             world: world.clone(),
@@ -77,6 +86,7 @@ impl Agent {
             id: machine.id,
             member: machine.member.clone(),
             disk: machine.disk.clone(),
+            pace: Pace { disk: pace(), map: pace(), requests: pace() },
             clock_start: dice.between(Duration::from_secs(5), Duration::from_secs(1000)),
             clock_rate_per_thousand: dice.among(1000 - MOST_DRIFT_PER_THOUSAND..=1000 + MOST_DRIFT_PER_THOUSAND) as u64,
             standing: Mutex::new(Standing { map, started: None, holder: Holder::new(machine.id), follower }),
@@ -259,7 +269,7 @@ impl Host for Agent {
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        self.work_after(self.world.delay(self.world.scenario.disk_time), work);
+        self.work_after(self.world.delay(self.world.scenario.disk_time * self.pace.disk), work);
     }
 
     fn spawn_parallel(&self, work: Box<dyn FnOnce() + Send>) {

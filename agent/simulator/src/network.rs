@@ -115,7 +115,7 @@ impl Agent {
         });
         async move {
             let unknown = || CallError::OutcomeUnknown(failure(node, "it is silent"));
-            match select(reply, std::pin::pin!(self.silence_of(node))).await {
+            match select(reply, std::pin::pin!(self.time_out(node))).await {
                 Either::Left((Ok(outcome), _)) => outcome,
                 Either::Right(_) => Err(unknown()),
                 Either::Left((Err(_), _)) => {
@@ -136,6 +136,7 @@ impl Agent {
     ) -> Option<Result<T, CallError>> {
         let (world, here, there) = (&self.world, self.owner.machine, machine_of(node));
         let closed = || Err(CallError::OutcomeUnknown(failure(node, "the connection closed")));
+        world.sleep(world.scenario.latency * (self.pace.requests - 1)).await;
         world.carry(here, there).await.then_some(())?;
         let outcome = match callee {
             None => Err(CallError::NeverSent(failure(node, "the connection was refused"))),
@@ -156,7 +157,8 @@ impl Agent {
         world.carry(there, here).await.then_some(outcome)
     }
 
-    async fn silence_of(&self, node: NodeId) {
+    /// Ends when the caller gives up on its connection, though the request may still be on its way.
+    async fn time_out(&self, node: NodeId) {
         if node == self.id {
             return pending().await;
         }
@@ -164,6 +166,9 @@ impl Agent {
         while silent_checks < SILENT_CHECKS {
             self.world.sleep(self.world.scenario.connection_timeout / SILENT_CHECKS).await;
             let is_heard = self.world.agent(node).is_some_and(|other| self.is_in_touch(&other));
+            if self.world.network.lock().hold_chance > 0.0 && self.world.dice().chance(0.5) {
+                return;
+            }
             silent_checks = if is_heard { 0 } else { silent_checks + 1 };
         }
     }

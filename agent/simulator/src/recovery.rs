@@ -31,9 +31,10 @@ impl World {
         self.demand(|| self.absentee().or_else(|| self.unsettled_shard())).await
     }
 
-    /// Waits for that, and until no node has files of a healthy shard that it does not hold.
+    /// Waits for that, and until no node keeps what is of no more use.
     pub async fn await_tidy(&self) -> Result<(), Violation> {
-        self.demand(|| self.absentee().or_else(|| self.unsettled_shard()).or_else(|| self.surplus_file())).await
+        let leftover = || self.surplus_file().or_else(|| self.backlog());
+        self.demand(|| self.absentee().or_else(|| self.unsettled_shard()).or_else(leftover)).await
     }
 
     fn absentee(&self) -> Option<String> {
@@ -62,6 +63,13 @@ impl World {
             let is_surplus = |shard| shard != ShardId::REPLICATED && is_healthy(shard) && !map.holds(agent.id, shard);
             let path = agent.disk.paths().into_iter().find(|path| shard_of_file(path).is_some_and(is_surplus))?;
             Some(format!("{} keeps {path}", agent.name()))
+        })
+    }
+
+    fn backlog(&self) -> Option<String> {
+        self.agents().iter().find_map(|agent| {
+            let bytes = Some(agent.open_node()?.backlog_bytes()).filter(|&bytes| bytes > 0)?;
+            Some(format!("{} keeps {bytes} bytes of entries for its copies", agent.name()))
         })
     }
 

@@ -39,6 +39,8 @@ pub struct Scenario {
     /// How often either takes far longer.
     pub delay_chance: f64,
     pub stall_chance: f64,
+    /// How often an agent is slow at something for the whole of its run.
+    pub slowness_chance: f64,
     /// Each run has only some kinds of fault, so that those meet each other often.
     pub faults: Vec<Fault>,
     pub faults_at_once: usize,
@@ -64,6 +66,7 @@ impl Scenario {
             disk_time: rough.disk_time.min(milliseconds(2)),
             delay_chance: 0.0,
             stall_chance: 0.0,
+            slowness_chance: 0.0,
             faults: Fault::GENTLE.into(),
             faults_at_once: 1,
             is_gentle: true,
@@ -95,6 +98,7 @@ impl Scenario {
             disk_time: dice.spread(Duration::from_micros(100), milliseconds(8)),
             delay_chance: dice.one_of([0.0, 0.002, 0.02]),
             stall_chance: dice.one_of([0.0, 0.005, 0.05]),
+            slowness_chance: dice.one_of([0.0, 0.2, 0.4]),
             faults: some.chain([dice.one_of(Fault::ALL)]).collect(),
             faults_at_once,
             faults_in_a_row: dice.among(3..=8).div_ceil(faults_at_once),

@@ -24,7 +24,7 @@ fn the_guarantees_hold_under_every_kind_of_fault() {
     for fault in Fault::ALL {
         assert!(counts.get("faults", &format!("{fault:?}")) > 0, "no {fault:?} in\n{counts}");
     }
-    for event in ["Promoted", "HandedOver", "CopyAdded", "CopyDropped", "Replaced", "Unavailable", "Repaired"] {
+    for event in ["Promoted", "HandedOver", "CopyAdded", "CopyDropped", "Replaced", "Repaired", "LossAccepted"] {
         assert!(counts.get("events", event) > 0, "no {event} in\n{counts}");
     }
     assert!(counts.get("work", "commits").min(counts.get("work", "reads")) > 10 * QUICK_SEEDS, "{counts}");

@@ -24,8 +24,8 @@ use crate::verdict::{Counts, Rule, Violation, broken};
 /// Well short of the silence that starts a failover. Longer delays are faults of their own.
 const LONGEST_DELAY: Duration = milliseconds(250);
 
-/// How long anything may take once no fault is in its way.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long anything may take once no fault is in its way. Throttled moves between slow disks take minutes.
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct World {
     pub executor: Arc<Executor>,
@@ -78,7 +78,7 @@ impl World {
     /// About `usual`, and now and then far longer.
     pub fn delay(&self, usual: Duration) -> Duration {
         match self.dice().chance(self.scenario.delay_chance) {
-            true => self.dice().spread(usual, LONGEST_DELAY),
+            true => self.dice().spread(usual, LONGEST_DELAY.max(2 * usual)),
             false => self.dice().between(usual / 2, usual * 2),
         }
     }

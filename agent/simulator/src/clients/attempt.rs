@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use gridiron_node::{Node, Snapshot, Transaction};
-use gridiron_shared::{Error, ShardId, SqlState, Table};
+use futures::future::{Either, select, try_join_all};
+use gridiron_cluster::{Liveness, Member};
+use gridiron_node::{Host, Node, Snapshot, Transaction};
+use gridiron_shared::{Error, ShardId, SqlState, Table, bail};
 
 use super::{Job, Statement};
 use crate::agent::Agent;
@@ -156,6 +158,11 @@ impl Attempt<'_> {
         let scan = move |reader: Arc<Agent>| async move {
             rows::read(&reader.node().await.scan(&table, &[shard], &view).await?)
         };
-        self.agent.clone().ask(reader, scan).await?
+        let is_down = |member: &Member| member.liveness == Liveness::Down;
+        let is_lost = || reader != self.agent.id && self.agent.map().members.get(&reader).is_none_or(is_down);
+        match select(pin!(self.agent.clone().ask(reader, scan)), pin!(self.agent.until(is_lost))).await {
+            Either::Left((scanned, _)) => scanned?,
+            Either::Right(_) => bail!(CONNECTION_FAILURE, "node {reader} is down"),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What a client sets out to do in one transaction.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -79,16 +80,28 @@ impl Job {
         Job::of(LASTING_TABLES.into_iter().chain(PASSING_TABLES).map(|(table, _)| Statement::Drop { table }))
     }
 
+    /// A read of the tables that this job uses.
+    pub fn echo(&self) -> Job {
+        let used = self.statements.iter().flat_map(|statement| match statement {
+            Statement::Insert { table, .. } | Statement::Create { table, .. } | Statement::Drop { table } => {
+                std::slice::from_ref(table)
+            }
+            Statement::Read { tables, .. } => tables,
+            Statement::Think(_) => &[],
+        });
+        Job::of([Statement::Read { tables: BTreeSet::from_iter(used.copied()).into_iter().collect(), pause: None }])
+    }
+
     pub fn draw(world: &World) -> Job {
         let dice = world.dice();
         let (table, layout) = dice.one_of(PASSING_TABLES);
         let think = || Statement::Think(idle_time(world));
         let statements = match dice.below(20) {
-            0..10 => vec![insert(world)],
-            10..12 => vec![insert(world), insert(world), insert(world)],
-            12 => vec![insert(world), think(), insert(world), read(world)],
-            13 if dice.chance(0.4) => vec![Statement::Drop { table }],
-            13 => vec![Statement::Create { table, layout }, Statement::Insert { table, keys: fresh_keys(world, 3) }],
+            0..12 => vec![insert(world)],
+            12..14 => vec![insert(world), insert(world), insert(world)],
+            14 => vec![insert(world), think(), insert(world), read(world)],
+            15 if dice.chance(0.4) => vec![Statement::Drop { table }],
+            15 => vec![Statement::Create { table, layout }, Statement::Insert { table, keys: fresh_keys(world, 3) }],
             _ => vec![read(world)],
         };
         let hangs_up_after = dice.chance(0.03).then(|| dice.spread(Duration::from_micros(100), milliseconds(50)));

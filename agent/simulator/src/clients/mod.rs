@@ -24,6 +24,7 @@ use crate::world::World;
 
 const LONGEST_IDLE: Duration = milliseconds(1500);
 const LONGEST_BURST: usize = 5;
+const ECHO_CHANCE: f64 = 0.4;
 
 /// A transaction that a failure has ended is run again, after a pause, for this long.
 const RETRY_FOR: Duration = Duration::from_secs(2);
@@ -94,15 +95,25 @@ pub async fn keep_busy(agent: Arc<Agent>, node: Arc<Node>) {
         let is_stirred = world.executor.within(idle, clients.stirred.notified()).await.is_some();
         for _ in 0..if is_stirred { world.dice().among(0..=LONGEST_BURST) } else { 1 } {
             world.sleep(world.delay(world.scenario.latency)).await;
-            let Some(working_since) = *clients.working_since.lock() else { break };
-            clients.jobs_under_way.fetch_add(1, Ordering::Relaxed);
-            let (_under_way, job) = (UnderWay(clients), Job::draw(world));
-            let work = carry_out(&agent, &node, &job, working_since);
-            match job.hangs_up_after {
-                Some(time) => world.judge(world.executor.within(time, work).await.unwrap_or(Ok(()))),
-                None => world.judge(work.await),
+            let job = Job::draw(world);
+            take_on(&agent, &node, &job).await;
+            // What one client has just been told or shown, another at once expects to find through any node.
+            let other = world.dice().pick(world.agents()).filter(|_| world.dice().chance(ECHO_CHANCE));
+            if let Some((other, node)) = other.and_then(|other| Some((other.clone(), other.open_node()?))) {
+                other.clone().spawn_own(async move { take_on(&other, &node, &job.echo()).await });
             }
         }
+    }
+}
+
+async fn take_on(agent: &Arc<Agent>, node: &Arc<Node>, job: &Job) {
+    let (world, clients) = (&agent.world, &agent.world.clients);
+    let Some(working_since) = *clients.working_since.lock() else { return };
+    clients.jobs_under_way.fetch_add(1, Ordering::Relaxed);
+    let (_under_way, work) = (UnderWay(clients), carry_out(agent, node, job, working_since));
+    match job.hangs_up_after {
+        Some(time) => world.judge(world.executor.within(time, work).await.unwrap_or(Ok(()))),
+        None => world.judge(work.await),
     }
 }
 

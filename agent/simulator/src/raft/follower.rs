@@ -57,7 +57,7 @@ impl Agent {
         !self.world.raft.lock().runs.contains_key(&self.id)
     }
 
-    async fn until(&self, has_happened: impl Fn() -> bool) {
+    pub async fn until(&self, has_happened: impl Fn() -> bool) {
         loop {
             let changed = self.changed.notified();
             if has_happened() {
@@ -118,7 +118,7 @@ impl Agent {
         if map.epoch < committed && self.id != term.leader && !std::mem::replace(&mut follower.is_applying, true) {
             let (agent, world) = (self.shared(), &self.world);
             let lag = self.ailments.lock().map_lags_until.saturating_sub(world.now());
-            let wait = world.sleep(lag + world.latency() + world.delay(world.scenario.disk_time));
+            let wait = world.sleep(lag + world.latency() + world.delay(world.scenario.disk_time * self.pace.map));
             self.spawn_own(async move {
                 wait.await;
                 agent.standing.lock().follower.is_applying = false;

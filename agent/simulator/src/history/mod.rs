@@ -3,6 +3,9 @@
 //! An attempt becomes *public* when it is acknowledged or when any reader sees it. Every read that begins after that
 //! must hold all of it. No read may hold part of an attempt, or any of one that was refused or has yet to commit.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
