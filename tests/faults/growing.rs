@@ -40,6 +40,24 @@ async fn a_node_joins_under_load_and_only_its_share_moves() {
 }
 
 #[tokio::test]
+async fn an_open_transaction_holds_up_handovers_and_no_other_writer() {
+    let (mut cluster, load) = start_with_a_joiner_ready().await;
+    let (open, other) = (cluster.connect(0).await, cluster.connect(1).await);
+    open.run("CREATE TABLE k (id int PRIMARY KEY)").await;
+    open.run("BEGIN; INSERT INTO k SELECT generate_series(1, 1000)").await;
+    cluster.agents[3].start();
+    other.wait_for_rows("SELECT count(DISTINCT node) FROM gridiron.events WHERE kind = 'held_up'", &["3"]).await;
+    for first in (1001..6000).step_by(200) {
+        other.run(&format!("INSERT INTO k SELECT generate_series({first}, {})", first + 199)).await;
+    }
+    open.run("COMMIT").await;
+    cluster.wait_until_settled().await;
+    assert_eq!(other.rows(PRIMARIES).await, ["n1 6", "n2 6", "n3 6", "n4 6"]);
+    assert_eq!(other.row("SELECT count(*) FROM k").await, "6000");
+    load.check_everything(&cluster).await;
+}
+
+#[tokio::test]
 async fn the_leader_is_drained_undrained_and_removed_under_load() {
     let (mut cluster, load) = start_with_rows(Cluster::plan(4)).await;
     let leaving = cluster.leader().await;

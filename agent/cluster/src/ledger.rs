@@ -13,6 +13,9 @@ use crate::waits::Wait;
 /// The ticks without a word from a transaction before its coordinator is asked whether it lives.
 const SILENT_TICKS: u32 = 5;
 
+/// A transaction that has been writing here for this many ticks is not expected to end soon.
+const LONG_TICKS: u32 = 3;
+
 /// What a transaction has in one shard here.
 #[derive(Clone, Debug, Default)]
 pub struct Part {
@@ -33,6 +36,7 @@ pub struct Writer {
     /// Why its outcome could not be learned.
     pub doubt: Option<Error>,
     silent_ticks: u32,
+    age_ticks: u32,
 }
 
 /// How many writes a coordinator has made to each of some shards.
@@ -102,6 +106,12 @@ impl Ledger {
     /// Each transaction's part in a shard.
     pub fn parts(&self, shard: ShardId) -> impl Iterator<Item = &Part> {
         self.writers.values().filter_map(move |writer| writer.parts.get(&shard))
+    }
+
+    /// A transaction that has been writing to the shard for long, if there is one.
+    pub fn long_writer(&self, shard: ShardId) -> Option<TransactionId> {
+        let is_long = |writer: &Writer| writer.age_ticks >= LONG_TICKS && writer.parts.contains_key(&shard);
+        self.writers.iter().find(|(_, writer)| is_long(writer)).map(|(transaction, _)| *transaction)
     }
 
     /// Notes one write of a claimed transaction. One with no table only makes the shard a participant.
@@ -219,6 +229,7 @@ impl Ledger {
 
     /// Counts a tick, and gives the transactions whose coordinators should be asked after.
     pub fn silent(&mut self) -> BTreeSet<TransactionId> {
+        self.writers.values_mut().for_each(|writer| writer.age_ticks = writer.age_ticks.saturating_add(1));
         let writers = self.writers.iter_mut().map(|(transaction, writer)| (*transaction, &mut writer.silent_ticks));
         let pins = self.pins.iter_mut().map(|((transaction, _), pin)| (*transaction, &mut pin.silent_ticks));
         let due = writers.chain(pins).filter_map(|(transaction, ticks)| {

@@ -45,6 +45,8 @@ pub enum EventKind {
     Serving,
     /// Reported by a primary that has begun to bring a copy into sync.
     Copying,
+    /// Reported by a primary that waits for a transaction to end before it hands a shard over.
+    HeldUp,
     /// Reported by the node that found the damage.
     Damaged,
     /// Reported by the node whose copy is whole again.

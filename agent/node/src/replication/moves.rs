@@ -12,7 +12,7 @@ use gridiron_cluster::events::EventKind;
 use gridiron_cluster::map::name_shards;
 use gridiron_cluster::replication::Door;
 use gridiron_cluster::{MapChange, Step};
-use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState};
+use gridiron_shared::{Epoch, Error, Result, ShardId, SqlState, TransactionId};
 use gridiron_store::moved;
 
 use super::duties::Follower;
@@ -57,7 +57,7 @@ impl Node {
     /// Takes the steps of the shards that are `mine`, one at a time for each shard.
     pub(crate) async fn move_shards(self: &Arc<Self>, mine: fn(ShardId) -> bool) {
         let (mut resting, mut last_failure) = (BTreeMap::<ShardId, Duration>::new(), None);
-        let pace = &Pace::default();
+        let (pace, mut hold_ups) = (&Pace::default(), BTreeSet::new());
         let (mut running, mut under_way) = (FuturesUnordered::new(), BTreeMap::new());
         loop {
             let changed = self.cluster_changed.notified();
@@ -69,7 +69,7 @@ impl Node {
                 running.push(async move { (due, self.take_step(due, pace).await) });
                 continue;
             }
-            let (Due { follower: Follower { shard, node, .. }, epoch, .. }, result) = tokio::select! {
+            let (Due { follower: Follower { shard, node, .. }, epoch, step }, result) = tokio::select! {
                 biased;
                 Some(ended) = running.next() => ended,
                 _ = self.within(if resting.is_empty() { PATIENCE } else { UPKEEP_TICK }, changed) => {
@@ -81,6 +81,9 @@ impl Node {
             };
             under_way.remove(&shard);
             if let Err(error) = result {
+                if matches!(step, Step::HandOver(_)) {
+                    self.report_hold_up(shard, &mut hold_ups);
+                }
                 let map = self.map();
                 let is_routine = [SqlState::SERIALIZATION_FAILURE, SqlState::CONNECTION_FAILURE].contains(&error.state);
                 if !is_routine && last_failure.replace(error.state) != Some(error.state) {
@@ -101,13 +104,15 @@ impl Node {
             let (Step::Copy(node) | Step::HandOver(node) | Step::Drop(node)) = step;
             Some(Due { follower: Follower { shard, reign: reign.epoch, node }, step, epoch })
         });
-        steps.collect()
+        let mut steps: Vec<_> = steps.collect();
+        steps.sort_by_cached_key(|due| state.ledger.long_writer(due.follower.shard).is_some());
+        steps
     }
 
     async fn take_step(self: &Arc<Self>, Due { follower, step, epoch }: Due, pace: &Pace) -> Result<()> {
         match step {
             Step::Copy(_) => self.add_copy(follower, pace).await,
-            Step::HandOver(_) => self.hand_over(follower, epoch).await,
+            Step::HandOver(_) => self.hand_over_when_quiet(follower, epoch, pace).await,
             Step::Drop(node) => self.host.propose(MapChange::DropCopy { shard: follower.shard, epoch, node }).await,
         }
     }
@@ -171,6 +176,26 @@ impl Node {
             None => Some(Err(moved(shard))),
         })
         .await
+    }
+
+    /// Waits for a moment at which no long transaction is writing to the shard, since closing it would then only hold
+    /// other writers up. After the attempt, they get their turn before the next shard is closed.
+    async fn hand_over_when_quiet(self: &Arc<Self>, follower: Follower, epoch: Epoch, pace: &Pace) -> Result<()> {
+        let is_quiet = self.until(|state| state.ledger.long_writer(follower.shard).is_none().then_some(()));
+        self.within(SETBACK, is_quiet).await.ok_or_else(|| too_slow("a transaction"))?;
+        pace.keep(self, self.hand_over(follower, epoch)).await
+    }
+
+    /// Tells `gridiron.events`, once for each, of the transactions that handovers wait for.
+    fn report_hold_up(&self, shard: ShardId, reported: &mut BTreeSet<TransactionId>) {
+        let state = self.state();
+        reported.retain(|&transaction| state.ledger.writer(transaction).is_some());
+        let Some(transaction) = state.ledger.long_writer(shard).filter(|&found| reported.insert(found)) else { return };
+        let coordinator = state.roles.map().name_of(transaction.coordinator);
+        drop(state);
+        let what =
+            format_args!("cannot hand over shard {shard} until a transaction of a client of {coordinator} has ended");
+        self.report(EventKind::HeldUp, Some(shard), what);
     }
 
     /// Closes the shard to new writers, lets the present ones end, and makes an in-sync copy the primary.
