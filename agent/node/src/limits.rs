@@ -27,3 +27,6 @@ pub const REST_FOR_CLIENTS: u32 = 4;
 
 /// How many shards a node copies at once while it has no clients, so that one is sent while another is synced.
 pub const COPIES_AT_ONCE: usize = 4;
+
+/// How long a load waits for a copy to fetch its arenas before it goes on without, which gets that copy dropped.
+pub const SEND_AHEAD: Duration = Duration::from_secs(30);

@@ -129,8 +129,10 @@ impl Store {
     ) -> Result<()> {
         let reigns = [(shard, reign)].into();
         self.record(&reigns, |shard, _| {
-            let voted = shard.pending.get(&transaction).is_some_and(|pending| pending.vote.is_some());
+            let pending = shard.pending.get(&transaction);
+            let voted = pending.is_some_and(|pending| pending.vote.is_some());
             Ok(match committed {
+                _ if pending.is_some_and(|pending| pending.committed.is_some()) => Vec::new(),
                 _ if !voted => {
                     shard.discard(transaction);
                     Vec::new()

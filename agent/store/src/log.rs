@@ -67,7 +67,8 @@ fn list(files: &dyn FileSystem) -> Result<Vec<Position>> {
 pub fn is_used(files: &dyn FileSystem) -> Result<bool> {
     match list(files)?.last() {
         Some(&first @ Position(0)) => {
-            Ok(files.map(&path(first)).map_err(could_not("read", &path(first)))?.len() > FIRST_RECORD)
+            let start = files.read(&path(first), FIRST_RECORD as u64, RECORD_HEADER_BYTES);
+            Ok(start.map_err(could_not("read", &path(first)))?.iter().any(|&byte| byte != 0))
         }
         newest => Ok(newest.is_some()),
     }
@@ -102,7 +103,7 @@ impl End {
         let length = length as u64;
         let opened =
             files.open(&path(first)).and_then(|file| file.truncate(length).and_then(|()| file.sync()).map(|()| file));
-        Ok(End {
+        let mut end = End {
             file: opened.map_err(could_not("open", &path(first)))?,
             first,
             salt,
@@ -113,7 +114,10 @@ impl End {
             synced: next,
             unconfirmed: next > first,
             failure: None,
-        })
+        };
+        // A full disk must not keep the log from opening. Each append asks for its room again.
+        let _ = end.reserve(0, 0);
+        Ok(end)
     }
 
     fn check(&self) -> Result<()> {
@@ -242,6 +246,7 @@ impl Log {
     pub fn append_ending(&self, payload: &[u8]) -> Result<Position> {
         let mut end = self.end.lock();
         end.check()?;
+        end.reserve(payload.len(), 0)?;
         Ok(end.push(payload))
     }
 

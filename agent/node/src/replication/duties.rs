@@ -12,7 +12,7 @@ use gridiron_shared::{Epoch, NodeId, Result, ShardId, SqlState};
 use gridiron_store::{ArenaId, moved};
 
 use crate::host::unless;
-use crate::limits::REPLICATION_TICK;
+use crate::limits::{REPLICATION_TICK, RETRY, SEND_AHEAD};
 use crate::messages::{Parcel, Request};
 use crate::node::Node;
 
@@ -104,7 +104,7 @@ impl Node {
         };
         if let Err(error) = &result {
             tracing::debug!(%error, "could not do {job:?} for shard {shard} on node {}", map.name_of(node));
-            self.host.sleep(if job == Job::Refresh { 5 * REPLICATION_TICK } else { crate::limits::RETRY }).await;
+            self.host.sleep(if job == Job::Refresh { 5 * REPLICATION_TICK } else { RETRY }).await;
         }
         (job == Job::Refresh && result.is_ok()).then_some(count)
     }
@@ -194,9 +194,12 @@ impl Node {
         arenas: BTreeSet<ArenaId>,
     ) -> Result<()> {
         let followers: Vec<_> = self.with_reign(shard, reign, |reign| reign.followers().collect())?;
-        let sends = followers
-            .into_iter()
-            .map(|node| self.send(Follower { shard, reign, node }, Parcel::Arenas(arenas.clone())));
+        let sends = followers.into_iter().map(async |node| {
+            let follows = || self.with_reign(shard, reign, |reign| reign.followers().any(|other| other == node));
+            let is_dropped = self.until_cluster(|| (follows() == Ok(false)).then_some(()));
+            let sent = self.send(Follower { shard, reign, node }, Parcel::Arenas(arenas.clone()));
+            unless(sent, self.within(SEND_AHEAD, is_dropped)).await.unwrap_or(Ok(()))
+        });
         let errors = join_all(sends.collect::<Vec<_>>()).await.into_iter().filter_map(Result::err);
         errors.into_iter().find(|error| error.state == SqlState::DISK_FULL).map_or(Ok(()), Err)
     }

@@ -57,7 +57,7 @@ impl Node {
     /// Takes the steps of the shards that are `mine`, one at a time for each shard.
     pub(crate) async fn move_shards(self: &Arc<Self>, mine: fn(ShardId) -> bool) {
         let (mut resting, mut last_failure) = (BTreeMap::<ShardId, Duration>::new(), None);
-        let (pace, mut hold_ups) = (&Pace::default(), BTreeSet::new());
+        let (pace, mut announced, mut hold_ups) = (&Pace::default(), BTreeMap::new(), BTreeSet::new());
         let (mut running, mut under_way) = (FuturesUnordered::new(), BTreeMap::new());
         loop {
             let changed = self.cluster_changed.notified();
@@ -65,7 +65,13 @@ impl Node {
             let due =
                 self.due_steps(|shard| mine(shard) && !resting.contains_key(&shard) && !under_way.contains_key(&shard));
             if let Some(due) = choose(&due, &under_way, pace.most_copies()) {
-                under_way.insert(due.follower.shard, due.step);
+                let Follower { shard, node, .. } = due.follower;
+                // Once for all its attempts, or a node with no room would fill the events.
+                if matches!(due.step, Step::Copy(_)) && announced.insert(shard, due.follower) != Some(due.follower) {
+                    let what = format_args!("is copying {} to {}", name_shards(&[shard]), self.map().name_of(node));
+                    self.report(EventKind::Copying, Some(shard), what);
+                }
+                under_way.insert(shard, due.step);
                 running.push(async move { (due, self.take_step(due, pace).await) });
                 continue;
             }
@@ -91,6 +97,8 @@ impl Node {
                 }
                 let has_changed = map.placement(shard).is_some_and(|placement| placement.epoch != epoch);
                 resting.insert(shard, self.host.now() + if has_changed && is_routine { RETRY } else { SETBACK });
+            } else {
+                announced.remove(&shard);
             }
         }
     }
@@ -120,10 +128,6 @@ impl Node {
     /// Brings a new or stale copy into the in-sync set, while the shard goes on serving.
     async fn add_copy(self: &Arc<Self>, follower: Follower, pace: &Pace) -> Result<()> {
         let Follower { shard, reign, node } = follower;
-        let what = format!("is copying {} to {}", name_shards(&[shard]), self.map().name_of(node));
-        // Asked first, so that a node which cannot take the copy does not fill the events with attempts.
-        self.send(follower, Parcel::Arenas(BTreeSet::new())).await?;
-        self.report(EventKind::Copying, Some(shard), what);
         self.send_arenas(follower, pace).await?;
         // Read before the image is sent: if the node restarts, or leaves the plan, it may lose what it has been sent.
         let epoch = self.map().placement(shard).ok_or_else(|| moved(shard))?.epoch;

@@ -60,7 +60,7 @@ pub struct Pending {
     tables: BTreeMap<TableId, Writes>,
     pub vote: Option<Vote>,
     /// Set once its commit is in the log. The home publishes it when every copy has that on disk.
-    committed: Option<Timestamp>,
+    pub committed: Option<Timestamp>,
 }
 
 impl Pending {

@@ -73,6 +73,26 @@ fn files_of_aborted_loads_and_dropped_tables_are_freed() {
 }
 
 #[test]
+fn a_commit_that_is_logged_and_not_yet_published_is_not_logged_again() {
+    let (disk, store) = simulated();
+    store.stage(1, 0, false, 0..4).unwrap();
+    let decision = Decision { participants: Vec::new(), is_for_another_node: true };
+    store.decide(transaction(1), &store.reigns(), Vote { at: at(1), home: SHARDS[0] }, &decision).unwrap();
+    store.end(1, true).and_then(|()| store.close()).unwrap();
+    assert_eq!([store.ids_at(1), open(disk).unwrap().ids_at(1)], [(); 2].map(|()| (0..4).collect()));
+}
+
+#[test]
+fn a_prepared_transaction_can_end_on_a_disk_that_fills_after_a_checkpoint() {
+    let (disk, store) = simulated();
+    store.stage(1, 0, false, 0..4).unwrap();
+    store.vote(1, false).and_then(|()| store.checkpoint()).unwrap();
+    disk.set_full(true);
+    store.end(1, true).and_then(|()| store.close()).unwrap();
+    assert_eq!(store.ids_at(1), (0..4).collect());
+}
+
+#[test]
 fn a_full_disk_refuses_writes_and_loses_nothing() {
     let (disk, store) = simulated();
     store.stage(1, 0, false, 0..10).unwrap();
