@@ -75,14 +75,17 @@ impl Agent {
     /// A change of voters needs a majority of the old and of the new.
     fn review_voters(&self, term: Term) {
         let in_touch: BTreeSet<_> = self.agents_in_touch().iter().map(|agent| agent.id).collect();
-        let raft = &mut *self.world.raft.lock();
+        let mut raft = self.world.raft.lock();
         let voters = placement::voters(&raft.latest(), &raft.voters, &in_touch);
         let is_agreed = raft.is_majority(&in_touch) && 2 * voters.intersection(&in_touch).count() > voters.len();
         if raft.term == term.number && is_agreed && voters != raft.voters {
             tracing::info!("the voters are {voters:?}");
             raft.voters = voters;
         }
-        if raft.term == term.number && !raft.voters.contains(&self.id) {
+        let has_lost_vote = raft.term == term.number && !raft.voters.contains(&self.id);
+        drop(raft);
+        if has_lost_vote {
+            self.abdicate();
             self.step_down();
         }
     }
