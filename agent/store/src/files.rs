@@ -35,6 +35,8 @@ pub trait File: Send + Sync {
     /// Grows the file with zeros, so that writes below `length` cannot find the disk full.
     fn reserve(&self, length: u64) -> io::Result<()>;
     fn truncate(&self, length: u64) -> io::Result<()>;
+    /// Sends some written bytes on their way to the disk, so that a later sync has less to wait for.
+    fn begin_sync(&self, offset: u64, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -103,6 +105,11 @@ impl File for fs::File {
 
     fn truncate(&self, length: u64) -> io::Result<()> {
         self.set_len(length)
+    }
+
+    fn begin_sync(&self, offset: u64, length: u64) -> io::Result<()> {
+        // Linux starts writing the dirty pages, and drops only those that are already clean.
+        Ok(rustix::fs::fadvise(self, offset, std::num::NonZero::new(length), rustix::fs::Advice::DontNeed)?)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -276,6 +276,11 @@ impl File for SimulatedFile {
         Ok(())
     }
 
+    /// A power cut may keep any of the unsynced bytes as it is.
+    fn begin_sync(&self, _: u64, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.faults.change()?;
         let Contents { written, synced, unsynced, .. } = &mut *self.contents.lock();

@@ -36,7 +36,8 @@ pub struct Incoming {
 
 impl Incoming {
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        self.file.write_at(bytes, offset).map_err(could_not("write", &self.path))
+        let written = self.file.write_at(bytes, offset).and_then(|()| self.file.begin_sync(offset, bytes.len() as u64));
+        written.map_err(could_not("write", &self.path))
     }
 }
 

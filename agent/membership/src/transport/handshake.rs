@@ -11,7 +11,7 @@ use gridiron_shared::NodeId;
 use rustls::pki_types::ServerName;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::{PeerStream, Purpose, Transport, tls};
@@ -86,7 +86,7 @@ impl Transport {
         let mut socket = self.connect(address).await?;
         let running = self.swap_banners(&mut socket).await?;
         let name = ServerName::try_from(tls::SERVER_NAME).map_err(io::Error::other)?;
-        let secured = self.connector.connect(name, socket).await;
+        let secured = self.connector.connect(name, buffered(socket)).await;
         let mut stream = secured.map_err(|cause| tls_failure(cause, running))?.into();
         send(&mut stream, &Hello { purpose, to, card: self.directory.own() }).await?;
         let card = receive(&mut stream).await?;
@@ -105,7 +105,8 @@ impl Transport {
 
     pub(super) async fn shake_as_listener(&self, mut socket: TcpStream) -> Result<(Hello, PeerStream), Failure> {
         let running = self.swap_banners(&mut socket).await?;
-        let mut stream = self.acceptor.accept(socket).await.map_err(|cause| tls_failure(cause, running))?.into();
+        let mut stream =
+            self.acceptor.accept(buffered(socket)).await.map_err(|cause| tls_failure(cause, running))?.into();
         let hello: Hello = receive(&mut stream).await?;
         send(&mut stream, &self.directory.own()).await?;
         self.check_cluster(&hello.card, running)?;
@@ -147,6 +148,11 @@ fn tls_failure(cause: io::Error, running: bool) -> Failure {
         }
         _ => cause.into(),
     }
+}
+
+/// rustls asks its socket for as little as 4 KiB at a time, which would be a system call each.
+fn buffered(socket: TcpStream) -> BufReader<TcpStream> {
+    BufReader::with_capacity(64 << 10, socket)
 }
 
 async fn send(stream: &mut PeerStream, value: &impl Serialize) -> io::Result<()> {

@@ -21,6 +21,7 @@ use gridiron_shared::{Error, NodeId};
 pub use handshake::Failure;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -33,7 +34,7 @@ use crate::directory::{Directory, Source};
 use crate::limits::{HANDSHAKE_TIMEOUT, MAX_PENDING_HANDSHAKES};
 
 /// An authenticated, encrypted connection to another node, with TCP_NODELAY set.
-pub type PeerStream = tokio_rustls::TlsStream<TcpStream>;
+pub type PeerStream = tokio_rustls::TlsStream<BufReader<TcpStream>>;
 
 /// What a raw stream is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -193,7 +194,7 @@ impl Transport {
         let taker =
             takers.wait_for(|takers| takers.contains_key(&purpose)).await.map_err(io::Error::other)?[&purpose].clone();
         // A socket belongs to the runtime that registered it, so the other runtime gets a duplicate.
-        let socket = stream.get_mut().0;
+        let socket = stream.get_mut().0.get_mut();
         let duplicate = socket.as_fd().try_clone_to_owned()?;
         let _inside = taker.runtime.enter();
         *socket = TcpStream::from_std(duplicate.into())?;

@@ -129,12 +129,15 @@ impl Node {
     async fn add_copy(self: &Arc<Self>, follower: Follower, pace: &Pace) -> Result<()> {
         let Follower { shard, reign, node } = follower;
         self.send_arenas(follower, pace).await?;
-        // Read before the image is sent: if the node restarts, or leaves the plan, it may lose what it has been sent.
-        let epoch = self.map().placement(shard).ok_or_else(|| moved(shard))?.epoch;
-        self.with_reign(shard, reign, |reign| reign.admit(node))?;
-        let added = self.bring_in(follower, epoch).await;
-        self.with_reign(shard, reign, |reign| reign.dismiss(node))?;
-        added
+        let join = async {
+            // Read before the image is sent: if the node restarts, or leaves the plan, it may lose what it is sent.
+            let epoch = self.map().placement(shard).ok_or_else(|| moved(shard))?.epoch;
+            self.with_reign(shard, reign, |reign| reign.admit(node))?;
+            let added = self.bring_in(follower, epoch).await;
+            self.with_reign(shard, reign, |reign| reign.dismiss(node))?;
+            added
+        };
+        pace.keep(self, join).await
     }
 
     /// Sends the arenas one by one. The copy fetches only those that it lacks.
