@@ -110,5 +110,5 @@ async fn streams_do_not_depend_on_the_membership_thread() {
     let _frozen = (freeze(&nodes[0]).await, freeze(&nodes[1]).await);
     let (received, sent) = tokio::join!(incoming.read_u64(), outgoing.write_u64(42));
     assert_eq!((received.unwrap(), sent.unwrap()), (42, ()));
-    assert!(incoming.get_ref().0.nodelay().unwrap() && outgoing.get_ref().0.nodelay().unwrap());
+    assert!(incoming.get_ref().0.get_ref().nodelay().unwrap() && outgoing.get_ref().0.get_ref().nodelay().unwrap());
 }
