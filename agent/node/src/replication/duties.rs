@@ -14,7 +14,7 @@ use gridiron_store::{ArenaId, moved};
 use crate::host::unless;
 use crate::limits::{REPLICATION_TICK, RETRY, SEND_AHEAD};
 use crate::messages::{Parcel, Request};
-use crate::node::Node;
+use crate::node::{Node, State};
 
 /// One copy of a shard, as its primary sees it in one reign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,10 +61,13 @@ impl Node {
     }
 
     fn count_tick(&self) {
-        let roles = &mut self.state().roles;
+        let State { roles, has_lease, .. } = &mut *self.state();
         for (shard, epoch) in roles.reigns().map(|(shard, reign)| (shard, reign.epoch)).collect::<Vec<_>>() {
             let Some(reign) = roles.reign_mut(shard, epoch) else { continue };
-            reign.tick(self.store.last_to_ship(shard).unwrap_or(0));
+            // Without a lease it may be this node that cannot hear, and the copy is about to be needed in its place.
+            if *has_lease {
+                reign.tick(self.store.last_to_ship(shard).unwrap_or(0));
+            }
             // Under the lock, so that no copy is admitted meanwhile.
             if reign.followers().next().is_none() {
                 self.store.unfollow(shard);
