@@ -30,7 +30,7 @@ pub async fn drain(victim: &Agent, lasts: Duration) -> bool {
     let (world, node) = (&victim.world, victim.id);
     let is_draining = world.order(MapChange::Drain { node }).await;
     world.sleep(lasts).await;
-    if world.dice().chance(0.7) {
+    if world.scenario.is_gentle || world.dice().chance(0.7) {
         world.order(MapChange::Undrain { node }).await;
     }
     is_draining

@@ -52,6 +52,7 @@ type Placed = (i64, Option<ShardId>);
 struct TableHistory {
     name: String,
     creator: AttemptId,
+    created: Moment,
     droppers: Vec<AttemptId>,
     /// Each attempt's keys, in order.
     writes: BTreeMap<AttemptId, Vec<Placed>>,
@@ -104,7 +105,8 @@ impl History {
     }
 
     pub fn creates(&mut self, creator: AttemptId, table: &Table) {
-        self.tables.insert(table.id, TableHistory { name: table.name.clone(), creator, ..TableHistory::default() });
+        let (name, created) = (table.name.clone(), self.moment());
+        self.tables.insert(table.id, TableHistory { name, creator, created, ..TableHistory::default() });
     }
 
     pub fn drops(&mut self, attempt: AttemptId, table: &Table) {
@@ -158,10 +160,11 @@ impl History {
             return Ok(());
         }
         let listed: BTreeSet<_> = listed.iter().map(|table| table.id).collect();
-        for (id, TableHistory { name, creator, droppers, .. }) in &self.tables {
+        for (id, table) in &self.tables {
+            let TableHistory { name, creator, droppers, .. } = table;
             let (created, mut drops) = (&self.attempts[*creator], droppers.iter().map(|&drop| &self.attempts[drop]));
             if !listed.contains(id) {
-                if created.was_public_at(begun) && !drops.any(Attempt::may_have_committed) {
+                if created.was_public_at(begun) && !self.may_be_dropped(table) {
                     broken!(Rule::WriteMissing, "table {name}, which attempt {creator} created, is not listed");
                 }
             } else if !created.may_have_committed() && *creator != reader {
@@ -177,6 +180,13 @@ impl History {
             }
         }
         Ok(())
+    }
+
+    /// A DROP goes by name, so one that was slow may have taken a later table than the one that it looked up.
+    fn may_be_dropped(&self, table: &TableHistory) -> bool {
+        let namesakes = self.tables.values().filter(|other| other.name == table.name);
+        let mut drops = namesakes.flat_map(|other| &other.droppers).map(|&drop| &self.attempts[drop]);
+        drops.any(|drop| drop.may_have_committed() && !drop.was_public_at(table.created))
     }
 
     /// Checks what `reader` read under one snapshot, which it asked for at `begun`.
