@@ -181,10 +181,11 @@ impl Reign {
         self.followers.retain(|other, follower| *other != node || follower.standing != Standing::Joining);
     }
 
-    /// Counts a tick against each copy that lacks the entries up to `last`.
-    pub fn tick(&mut self, last: u64) {
+    /// Counts a tick against each copy that lacks the entries up to `last`. None counts while the primary has no
+    /// lease: it may then be the one that cannot hear, and the copy is about to be needed in its place.
+    pub fn tick(&mut self, last: u64, has_lease: bool) {
         for follower in self.followers.values_mut() {
-            follower.stalled_ticks = if follower.has(last) { 0 } else { follower.stalled_ticks + 1 };
+            follower.stalled_ticks = if follower.has(last) { 0 } else { follower.stalled_ticks + u32::from(has_lease) };
         }
     }
 
@@ -249,7 +250,9 @@ mod tests {
     #[test]
     fn an_entry_waits_for_a_copy_until_the_map_has_dropped_it() {
         let mut reign = established();
-        (0..STALLED_TICKS).for_each(|_| reign.tick(8));
+        (0..STALLED_TICKS).for_each(|_| reign.tick(8, false));
+        assert_eq!(reign.duties(), [], "a primary with no lease blames no copy");
+        (0..STALLED_TICKS).for_each(|_| reign.tick(8, true));
         assert_eq!((reign.duties(), reign.is_durable(8)), (vec![(BACKUP, Duty::Drop)], false));
         reign.observe(&placement(6, &[]));
         assert!(reign.is_durable(8));

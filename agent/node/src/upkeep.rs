@@ -33,6 +33,7 @@ impl Node {
             biased;
             self.keep_roles(),
             self.tend_copies(),
+            self.tend_promoted_shards(),
             self.move_shards(|shard| shard == ShardId::REPLICATED),
             self.move_shards(|shard| shard != ShardId::REPLICATED),
             self.repeat("find orphaned transactions", |_| self.find_orphans()),

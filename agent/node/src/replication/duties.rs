@@ -35,11 +35,10 @@ impl Node {
     pub(crate) async fn tend_copies(self: &Arc<Self>) {
         let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
         // The checkpoint that each copy was last given.
-        let (mut refreshed, mut reported) = (BTreeMap::new(), BTreeMap::new());
+        let mut refreshed = BTreeMap::new();
         let mut tick = self.host.sleep(REPLICATION_TICK);
         loop {
             let changed = self.cluster_changed.notified();
-            self.report_serving(&mut reported);
             for (follower, job) in self.due_jobs(&mut refreshed) {
                 if busy.insert((follower, job)) {
                     running.push(async move { (follower, job, self.run_job(follower, job).await) });
@@ -64,10 +63,7 @@ impl Node {
         let State { roles, has_lease, .. } = &mut *self.state();
         for (shard, epoch) in roles.reigns().map(|(shard, reign)| (shard, reign.epoch)).collect::<Vec<_>>() {
             let Some(reign) = roles.reign_mut(shard, epoch) else { continue };
-            // Without a lease it may be this node that cannot hear, and the copy is about to be needed in its place.
-            if *has_lease {
-                reign.tick(self.store.last_to_ship(shard).unwrap_or(0));
-            }
+            reign.tick(self.store.last_to_ship(shard).unwrap_or(0), *has_lease);
             // Under the lock, so that no copy is admitted meanwhile.
             if reign.followers().next().is_none() {
                 self.store.unfollow(shard);

@@ -2,11 +2,10 @@
 //! that node makes durable with one sync.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use gridiron_cluster::events::EventKind;
-use gridiron_cluster::map::name_shards;
-use gridiron_shared::{Mark, NodeId, Result, ShardId};
+use gridiron_shared::{Epoch, Mark, NodeId, Result, ShardId};
 use gridiron_store::{Logged, Shipment, moved};
 use tokio::sync::Notify;
 
@@ -71,7 +70,7 @@ impl Node {
     /// Runs for as long as `node` follows any shard that is led here.
     async fn run_link(self: Arc<Self>, node: NodeId, wake: Arc<Notify>) {
         let (mut probed, mut interval) = (self.host.now(), PROBE_INTERVAL);
-        while !self.is_shut_down.load(std::sync::atomic::Ordering::Relaxed) {
+        while !self.is_shut_down.load(Ordering::Relaxed) {
             let is_probe = self.host.now() >= probed + interval;
             probed = if is_probe { self.host.now() } else { probed };
             let Some(shipments) = self.shipments(node, is_probe) else { return };
@@ -117,7 +116,7 @@ impl Node {
     fn acknowledge(
         &self,
         node: NodeId,
-        replies: impl Iterator<Item = ((ShardId, gridiron_shared::Epoch, u64), Option<Mark>)>,
+        replies: impl Iterator<Item = ((ShardId, Epoch, u64), Option<Mark>)>,
         has_room: bool,
     ) {
         let mut state = self.state();
@@ -132,19 +131,5 @@ impl Node {
         }
         drop(state);
         if is_news { self.announce() } else { self.state_changed.notify_waiters() }
-    }
-
-    /// Tells `gridiron.events` of the shards that have begun to be served here since `reported`.
-    pub(super) fn report_serving(&self, reported: &mut std::collections::BTreeMap<ShardId, gridiron_shared::Epoch>) {
-        let state = self.state();
-        let established = state.roles.reigns().filter(|(_, reign)| reign.is_established());
-        let new = established.filter(|(shard, reign)| reported.insert(*shard, reign.epoch) != Some(reign.epoch));
-        // A reign that begins with the node's own start is no step of a failover or a move.
-        let new: Vec<_> =
-            new.filter(|(_, reign)| Some(&reign.epoch) != self.started.get()).map(|(shard, _)| shard).collect();
-        drop(state);
-        for shard in new {
-            self.report(EventKind::Serving, Some(shard), format_args!("serves {}", name_shards(&[shard])));
-        }
     }
 }

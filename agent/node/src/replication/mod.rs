@@ -7,6 +7,7 @@ mod following;
 mod links;
 mod moves;
 mod pace;
+mod promoted;
 mod turning;
 
 pub(crate) use turning::Former;

@@ -1,4 +1,4 @@
-//! How hard a node works at making new copies and handing shards over: flat out when it has no clients, and a fraction of the time when it has.
+//! How hard a node works at copying, handing over and warming shards: flat out when it has no clients, and a fraction of the time when it has.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
