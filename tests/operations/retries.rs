@@ -162,6 +162,19 @@ async fn what_cannot_be_run_again_gets_40001_and_keeps_its_connection() {
     assert_eq!(counts(&client, &tables).await, ["0"; 4]);
 }
 
+#[tokio::test]
+async fn a_copy_whose_commit_fails_at_the_sync_is_never_called_complete() {
+    let cluster = Cluster::start(1).await;
+    let client = with_tables(&cluster, &["doomed"]).await;
+    let begin = "> Parse |COPY doomed FROM STDIN\n> Bind\n> Execute\n> Sync\n\
+                 < ParseComplete\n< BindComplete\n< CopyIn format 0, 2 columns";
+    let mut wire = conversation(&cluster, begin).await;
+    // More than the server keeps for another attempt.
+    wire.send(b'd', copy_lines(1..=1700, &"x".repeat(10_000)).as_bytes()).await;
+    client.run("DROP TABLE doomed").await;
+    wire.converse("> CopyDone\n> Sync\n< ERROR 40001\n< Ready I").await;
+}
+
 async fn after_rows(wire: &mut Wire) -> String {
     loop {
         let reply = wire.reply().await;

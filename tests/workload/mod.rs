@@ -236,6 +236,9 @@ impl Workload {
                 }
                 Err(error) => {
                     self.note_failure(node, job, &error);
+                    // When a COPY is refused before it begins, tokio-postgres sends a Sync whose answer it does not
+                    // expect, and may take that for the next statement's.
+                    connection.take_if(|_| matches!(job, Job::Write(Shape { method: Method::Copy, .. })));
                     sleep(REST_AFTER_FAILURE).await;
                 }
             }

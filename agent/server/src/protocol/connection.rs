@@ -7,7 +7,7 @@ use gridiron_shared::Error;
 use gridiron_sql::{Portal, Session, Statement, TransactionStatus};
 use gridiron_values::checked_text;
 use pgwire::messages::extendedquery::PortalSuspended;
-use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
+use pgwire::messages::response::EmptyQueryResponse;
 use tokio::time::Instant;
 
 use super::Failure;
@@ -151,7 +151,9 @@ impl<'a> Connection<'a> {
                 Ok(())
             }
             Request::Flush => Ok(self.output.flush().await?),
-            Request::Sync => Ok(self.session.end_implicit_transaction().await?),
+            Request::Sync => {
+                Ok(self.session.end_implicit_transaction().await.inspect_err(|_| self.output.withdraw_completion())?)
+            }
             Request::FunctionCall => Err(Error::unsupported("the fast-path function call message").into()),
             // A client goes on sending data until it hears that its COPY has failed.
             Request::CopyData(_) | Request::CopyDone | Request::CopyFail(_) | Request::Terminate => Ok(()),
@@ -207,7 +209,7 @@ impl<'a> Connection<'a> {
     pub fn end(&mut self, ending: Ending) {
         self.output.notices(&mut self.session);
         match ending {
-            Ending::Complete(tag) => self.output.send(CommandComplete::new(tag)),
+            Ending::Complete(tag) => self.output.complete(tag),
             Ending::Suspended => self.output.send(PortalSuspended::new()),
             Ending::Empty => self.output.send(EmptyQueryResponse::new()),
         }

@@ -10,7 +10,7 @@ use gridiron_values::Format;
 use gridiron_values::oid::{type_length, type_modifier, type_oid};
 use pgwire::messages::Message;
 use pgwire::messages::data::{FieldDescription, RowDescription};
-use pgwire::messages::response::{self, ErrorResponse, NoticeResponse, ReadyForQuery};
+use pgwire::messages::response::{self, CommandComplete, ErrorResponse, NoticeResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::OwnedWriteHalf;
@@ -26,6 +26,8 @@ pub struct Output {
     written: usize,
     /// Where the last whole message ends. Whatever a panic leaves after it is never sent.
     whole: usize,
+    /// Where the last message starts, if it says that a statement is complete and has not been sent.
+    completion: Option<usize>,
     scratch: BytesMut,
     mark: Option<Mark>,
 }
@@ -57,7 +59,15 @@ impl Mark {
 
 impl Output {
     pub fn new(socket: OwnedWriteHalf) -> Self {
-        Output { socket, buffer: Vec::new(), written: 0, whole: 0, scratch: BytesMut::new(), mark: None }
+        Output {
+            socket,
+            buffer: Vec::new(),
+            written: 0,
+            whole: 0,
+            completion: None,
+            scratch: BytesMut::new(),
+            mark: None,
+        }
     }
 
     pub fn mark(&mut self) {
@@ -84,7 +94,7 @@ impl Output {
     /// Drops the replies that were held back, and expects those that were sent to be given again.
     pub fn rewind(&mut self) {
         if let Some(mark) = &mut self.mark {
-            (self.whole, mark.matched) = (mark.held_from, 0);
+            (self.whole, mark.matched, self.completion) = (mark.held_from, 0, None);
         }
     }
 
@@ -109,7 +119,20 @@ impl Output {
         self.end_message();
     }
 
+    pub fn complete(&mut self, tag: String) {
+        let start = self.whole;
+        self.send(CommandComplete::new(tag));
+        self.completion = Some(start);
+    }
+
+    /// Takes back the word that the last statement is complete, if it has not left. Some drivers take it for the
+    /// acknowledgement, and never look at what the commit at the Sync then says.
+    pub fn withdraw_completion(&mut self) {
+        self.whole = self.completion.take().unwrap_or(self.whole);
+    }
+
     fn end_message(&mut self) {
+        self.completion = None;
         if !self.mark.as_mut().is_some_and(|mark| mark.absorb(&self.buffer[self.whole..])) {
             self.whole = self.buffer.len();
         }
@@ -163,6 +186,7 @@ impl Output {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
+        self.completion = None;
         if self.is_full() {
             self.forget_mark();
         }
