@@ -18,7 +18,7 @@ use crate::ClusterId;
 use crate::encoding::encode;
 
 /// The version of the identity file, and of the Raft file beside it.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const ADVISED_SECRET_BYTES: usize = 16;
 const GENERATED_CREDENTIAL_CHARACTERS: usize = 32;
 

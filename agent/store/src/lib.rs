@@ -42,7 +42,7 @@ pub use store::{Sizes, Store, Writer};
 pub use transfer::{Checkpoint, Incoming};
 
 /// The version of every file that the store writes, and of the hashes in them.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 /// The rows in a block, which is the unit of scanning, skipping and checksums.
 pub const BLOCK_ROWS: usize = 8192;

@@ -110,8 +110,8 @@ async fn missing_damaged_and_newer_files_stop_the_agent() {
     let [identity, raft] = ["identity.json", "raft.redb"].map(|name| config.data_dir.join("membership").join(name));
     let (identity_text, raft_bytes) = (fs::read_to_string(&identity).unwrap(), fs::read(&raft).unwrap());
 
-    fs::write(&identity, identity_text.replace("\"format\": 1", "\"format\": 2")).unwrap();
-    assert_refused_untouched(&config, "has format 2").await;
+    fs::write(&identity, identity_text.replace("\"format\": 2", "\"format\": 3")).unwrap();
+    assert_refused_untouched(&config, "has format 3").await;
     fs::write(&identity, &identity_text[..20]).unwrap();
     assert_refused_untouched(&config, "identity.json is damaged").await;
     fs::write(&identity, identity_text.replace("\"n1\"", "\"m1\"")).unwrap();
@@ -177,7 +177,7 @@ async fn strangers_on_the_cluster_port_are_dropped_and_keep_nobody_out() {
     let site = Site::new();
     let first = start_all([site.lone(1)]).await.remove(0);
     let connect = async || TcpStream::connect(site.lone(1).cluster_address()).await.unwrap();
-    for input in [&b"GET / HTTP/1.1\r\n\r\n"[..], b"GRIDIRON\0\x01\x01 and then no TLS", b"GRIDIRON\xff\xff\x01"] {
+    for input in [&b"GET / HTTP/1.1\r\n\r\n"[..], b"GRIDIRON\0\x02\x01 and then no TLS", b"GRIDIRON\xff\xff\x01"] {
         let (mut stranger, mut reply) = (connect().await, Vec::new());
         stranger.write_all(input).await.unwrap();
         let _ = tokio::time::timeout(PATIENCE, stranger.read_to_end(&mut reply)).await.expect("to be dropped");

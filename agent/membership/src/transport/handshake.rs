@@ -22,7 +22,7 @@ use crate::encoding::{decode, encode};
 const MAGIC: [u8; 8] = *b"GRIDIRON";
 
 /// The version of every message between nodes, whichever crate defines it.
-const PEER_FORMAT: u16 = 1;
+const PEER_FORMAT: u16 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Hello {

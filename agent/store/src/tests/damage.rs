@@ -117,8 +117,8 @@ fn a_checkpoint_that_keeps_failing_makes_no_more_files() {
 #[test]
 fn a_later_format_is_refused_by_name() {
     let (disk, _) = simulated();
-    disk.edit("store", |bytes| bytes[8] = 2);
-    assert!(read_all(&disk).unwrap_err().message.contains("has format 2"));
+    disk.edit("store", |bytes| bytes[8] = 3);
+    assert!(read_all(&disk).unwrap_err().message.contains("has format 3"));
 }
 
 #[test]
