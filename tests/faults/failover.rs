@@ -81,6 +81,20 @@ async fn a_transaction_whose_primary_died_cannot_commit_over_a_later_write() {
 
 /// The statements wait in the sleeper's sockets, so they are the first thing that it sees when it wakes.
 #[tokio::test]
+async fn a_transaction_that_lost_its_new_table_does_not_see_it_in_the_place_of_anothers() {
+    let cluster = Cluster::start(3).await;
+    let (first, second) = (cluster.connect(2).await, cluster.connect(0).await);
+    first.run("BEGIN; CREATE TABLE t (lost int)").await;
+    cluster.agents[2].pause();
+    second.run("CREATE TABLE t (kept int)").await;
+    cluster.agents[2].resume();
+    let columns = "SELECT column_name FROM information_schema.columns WHERE table_name = 't'";
+    assert_eq!(first.sqlstate(columns).await, "40001");
+    first.run("ROLLBACK").await;
+    assert_eq!(first.rows(columns).await, ["kept"]);
+}
+
+#[tokio::test]
 async fn a_primary_paused_past_its_lease_serves_nothing_stale() {
     let (mut cluster, load) = start_with_rows(Cluster::plan(3).with("--replace-after", NEVER)).await;
     for is_leader in [false, true] {

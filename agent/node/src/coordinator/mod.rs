@@ -149,7 +149,12 @@ impl Transaction {
         let mut catalog = self.node.committed_catalog().await?;
         for (created, table) in &self.progress.lock().definitions {
             let catalog = Arc::make_mut(&mut catalog);
-            if *created { catalog.insert(table.clone()) } else { catalog.remove(table) }
+            match created {
+                // Another could take the name only because this transaction's hold on it was dropped.
+                true if catalog.table(&table.schema, &table.name).is_some() => return Err(lost()),
+                true => catalog.insert(table.clone()),
+                false => catalog.remove(table),
+            }
         }
         Ok(catalog)
     }
