@@ -125,6 +125,11 @@ impl Reign {
         }
     }
 
+    /// The index up to which `node` must have entries, unless its disk has gone back in time.
+    pub fn expected_of(&self, node: NodeId) -> u64 {
+        self.acknowledged(node).unwrap_or(self.start.index)
+    }
+
     /// Whether `node` has yet to be asked how far it is.
     pub fn awaits_greeting(&self, node: NodeId) -> bool {
         self.followers.get(&node).is_some_and(|follower| follower.progress == Progress::Unknown)

@@ -42,11 +42,14 @@ pub struct Roles {
     open: BTreeMap<ShardId, Open>,
     /// Shards that are to stay cold whatever the map says, since this node's copies are unfit.
     pub suspended: BTreeSet<ShardId>,
+    /// Whether a primary has found this run's copy of the replicated shard to be whole. Until then it is not read,
+    /// since the data directory may be an old one that was put back.
+    pub is_vouched_for: bool,
 }
 
 impl Roles {
     pub fn new(node: NodeId) -> Roles {
-        Roles { node, map: Arc::default(), open: BTreeMap::new(), suspended: BTreeSet::new() }
+        Roles { node, map: Arc::default(), open: BTreeMap::new(), suspended: BTreeSet::new(), is_vouched_for: false }
     }
 
     pub fn map(&self) -> &Arc<ClusterMap> {
@@ -107,7 +110,7 @@ impl Roles {
     /// The earliest snapshot that the shard can serve, if it can be read now.
     pub fn floor(&self, shard: ShardId) -> Option<Timestamp> {
         let open = self.open.get(&shard).filter(|open| open.role() == self.wanted(shard))?;
-        open.reign.as_ref().is_none_or(Reign::is_established).then_some(open.floor)
+        open.reign.as_ref().map_or(self.is_vouched_for, Reign::is_established).then_some(open.floor)
     }
 
     /// This node's reign over the shard, unless it has ended.
@@ -127,5 +130,22 @@ impl Roles {
     /// The reign, if entries may be logged under it now.
     pub fn leading(&self, shard: ShardId) -> Option<&Reign> {
         self.reign(shard).filter(|reign| reign.is_established() && reign.door != Door::Yielded)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Member;
+
+    #[test]
+    fn a_copy_of_the_replicated_shard_is_read_only_once_its_primary_has_vouched_for_it() {
+        let members = [1, 2].map(|number| (NodeId(number), Member::new(format!("n{number}"), None, false)));
+        let mut roles = Roles::new(NodeId(2));
+        roles.observe(Arc::new(ClusterMap::found(members.into(), 2, 1).unwrap()));
+        roles.open(ShardId::REPLICATED, Timestamp::default());
+        assert_eq!(roles.floor(ShardId::REPLICATED), None);
+        roles.is_vouched_for = true;
+        assert_eq!(roles.floor(ShardId::REPLICATED), Some(Timestamp::default()));
     }
 }

@@ -65,7 +65,7 @@ fn kind_of(request: &Request) -> &'static str {
 }
 
 fn describe(request: &Request) -> String {
-    let shipped = |Shipment { shard, reign, entries }: &Shipment| {
+    let shipped = |Shipment { shard, reign, entries, .. }: &Shipment| {
         let indexes = Vec::from_iter(entries.iter().map(|entry| entry.mark.index));
         format!("shard {shard} reign {reign} {indexes:?}")
     };

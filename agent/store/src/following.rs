@@ -14,6 +14,8 @@ use crate::store::Store;
 pub struct Shipment {
     pub shard: ShardId,
     pub reign: Epoch,
+    /// The index up to which the copy should already have entries.
+    pub expected: u64,
     pub entries: Vec<Entry>,
 }
 
@@ -72,7 +74,7 @@ impl Store {
         if !shipments.is_sorted_by(|left, right| left.shard < right.shard) {
             return Err(Error::internal("shipments are out of order"));
         }
-        for Shipment { shard, reign, entries } in &mut shipments {
+        for Shipment { shard, reign, entries, .. } in &mut shipments {
             let lacks_arenas = |entry: &Entry| {
                 !entry.arenas.is_empty()
                     && !self.expect(*shard, *reign, &entry.arenas).is_ok_and(|missing| missing.is_empty())
@@ -82,7 +84,7 @@ impl Store {
         let kept: Vec<_> = shipments.iter().map(|shipment| self.kept(shipment.shard)).collect();
         let mut states: Vec<_> = kept.iter().map(|kept| kept.state.lock()).collect();
         let mut followed = Followed::default();
-        for (Shipment { shard, reign, entries }, state) in shipments.iter_mut().zip(&mut states) {
+        for (Shipment { shard, reign, entries, .. }, state) in shipments.iter_mut().zip(&mut states) {
             let mut mark = state.submit_to(*shard, *reign).ok().and(state.mark);
             entries.retain(|entry| {
                 // Asked again under the lock, since a sweep may have come between.

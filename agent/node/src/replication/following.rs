@@ -42,17 +42,27 @@ impl Node {
         let is_current = |shipment: &Shipment| self.primary_to_follow(&map, shipment.shard, shipment.reign).is_ok();
         let current: Vec<_> = shipments.into_iter().filter(is_current).collect();
         let accepted: Vec<_> = current.iter().map(|shipment| shipment.shard).collect();
+        let expected = current.last().filter(|last| last.shard == ShardId::REPLICATED).map(|last| last.expected);
         let is_full = |error: Error| error.state == SqlState::DISK_FULL;
         let follow = move |node: &Node| Ok((node.store.follow(current)?, !node.store.check_room().is_err_and(is_full)));
         let (followed, has_room) = self.blocking(follow).await?;
         if followed.tables.contains(&crate::catalog::TABLE) {
             self.catalog.invalidate();
         }
-        if accepted.contains(&ShardId::REPLICATED) {
+        if let Some(expected) = expected {
             self.note_replicated_votes();
+            if followed.marks.last().copied().flatten().is_some_and(|mark| mark.index >= expected) {
+                self.note_vouched_for();
+            }
         }
         let mark = |shard| followed.marks[accepted.binary_search(shard).ok()?];
         Ok(Reply::Appended { marks: shards.iter().map(mark).collect(), has_room })
+    }
+
+    fn note_vouched_for(&self) {
+        if !std::mem::replace(&mut self.state().roles.is_vouched_for, true) {
+            self.announce();
+        }
     }
 
     /// Readers here must wait for a prepared write from before the reply leaves, whose clock its commit will be above.
@@ -95,6 +105,9 @@ impl Node {
             node.store.install(shard, reign, image)
         };
         let installed = self.blocking(install).await;
+        if installed.is_ok() && shard == ShardId::REPLICATED {
+            self.note_vouched_for();
+        }
         self.announce();
         installed
     }

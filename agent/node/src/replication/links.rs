@@ -69,10 +69,11 @@ impl Node {
 
     /// Runs for as long as `node` follows any shard that is led here.
     async fn run_link(self: Arc<Self>, node: NodeId, wake: Arc<Notify>) {
-        let (mut probed, mut interval) = (self.host.now(), PROBE_INTERVAL);
+        let (mut probed, mut interval) = ((self.host.now(), Epoch::default()), PROBE_INTERVAL);
         while !self.is_shut_down.load(Ordering::Relaxed) {
-            let is_probe = self.host.now() >= probed + interval;
-            probed = if is_probe { self.host.now() } else { probed };
+            // A change of the map may be the copy's restart, after which it waits to be asked.
+            let (now, map) = (self.host.now(), self.map());
+            let is_probe = now >= probed.0 + interval || map.epoch != probed.1;
             let Some(shipments) = self.shipments(node, is_probe) else { return };
             if shipments.is_empty() {
                 self.within(interval, wake.notified()).await;
@@ -81,10 +82,10 @@ impl Node {
             let last = |shipment: &Shipment| shipment.entries.last().map_or(0, |entry| entry.mark.index);
             let sent: Vec<_> =
                 shipments.iter().map(|shipment| (shipment.shard, shipment.reign, last(shipment))).collect();
-            let map = self.map();
             match self.call(node, Request::Append(shipments)).await {
                 Ok(Reply::Appended { marks, has_room }) => {
                     self.acknowledge(node, sent.into_iter().zip(marks), has_room);
+                    probed = if is_probe { (now, map.epoch) } else { probed };
                     interval = if has_room { PROBE_INTERVAL } else { UPKEEP_TICK };
                 }
                 _ => self.pause_after(&map).await,
@@ -103,7 +104,7 @@ impl Node {
             let entries = acknowledged.map_or(Vec::new(), |index| self.store.entries_after(shard, index, room.max(1)));
             room = room.saturating_sub(entries.iter().map(|entry| entry.size_bytes()).sum());
             if !entries.is_empty() || reign.awaits_greeting(node) || (is_probe && acknowledged.is_some()) {
-                shipments.push(Shipment { shard, reign: reign.epoch, entries });
+                shipments.push(Shipment { shard, reign: reign.epoch, expected: reign.expected_of(node), entries });
             }
         }
         if !is_follower {

@@ -44,8 +44,12 @@ impl Pair {
 
     /// Sends every entry of the reign, old ones too.
     fn ship(&self) -> Vec<Option<Mark>> {
-        let shipment =
-            |(shard, reign)| Shipment { shard, reign, entries: self.primary.entries_after(shard, 0, usize::MAX) };
+        let shipment = |(shard, reign)| Shipment {
+            shard,
+            reign,
+            expected: 0,
+            entries: self.primary.entries_after(shard, 0, usize::MAX),
+        };
         self.backup.follow(self.primary.reigns().into_iter().map(shipment).collect()).unwrap().marks
     }
 
